@@ -90,7 +90,7 @@ class Secret(Resource):
     tenant: str
     name: str
     updated_unix_s: float
-    # Otherwise it is the caller's own.
+    # Otherwise it is one user's own.
     shared: bool = True
 
 

@@ -60,7 +60,9 @@ def parse_zone(text: str) -> tzinfo:
         return UTC
     if offset := _OFFSET.fullmatch(text):
         ahead = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
-        return timezone(ahead if offset[1] == "+" else -ahead)
+        # No zone lies further out, so `09:00-17:00` is a span of time.
+        if ahead <= timedelta(hours=14 if offset[1] == "+" else 12):
+            return timezone(ahead if offset[1] == "+" else -ahead)
     if text.lower() in ("am", "pm"):
         raise ValueError("the clock has 24 hours here. Write 9:00 pm as 21:00")
     for name in available_timezones() if "/" in text else ():

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cache
 from types import NoneType
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar, get_args, get_origin
@@ -129,6 +129,14 @@ def _most_items(field: FieldInfo) -> int:
     return min(filter(None, limits), default=sys.maxsize)
 
 
+def _unknown_field(name: str, value: object, known: Collection[str]) -> str:
+    if value is None and re.fullmatch(r"[0-9][0-9.]*", name):  # As in `{cost: 5,000}`.
+        return "a comma has split a number in two. Write it like 5000 or 1.20"
+    if len(longer := [each for each in known if each.endswith(f"_{name}")]) == 1:
+        return f"unknown field. Did you mean {longer[0]!r}?"
+    return f"unknown field. {suggest(name, known)}"
+
+
 class _SpecClass(ModelMetaclass):
     def __call__(cls, /, *arguments: Any, **fields: Any) -> Any:
         """A spec that is made in Python is refused as one from a file is."""
@@ -163,7 +171,7 @@ class Spec(BaseModel, metaclass=_SpecClass):
         for written, value in data.items():
             name = written if written in known else field_name(written)
             if name not in known:
-                raise field_error(str(written), f"unknown field. {suggest(name, known)}")
+                raise field_error(str(written), _unknown_field(name, value, known))
             if name in fields:
                 raise field_error(str(written), "given twice. Keep one")
             if isinstance(value, bool) and _is_number(known[name].annotation):

@@ -18,6 +18,7 @@ from myriad_kernel.core.writes import Writes
 from myriad_kernel.store import rates
 from myriad_kernel.store.billing import Scope, bills
 from myriad_kernel.store.database import transaction
+from myriad_kernel.store.parents import members_of
 from myriad_kernel.store.records import Store
 from myriad_kernel.store.schema import cluster, usage
 from tests.databases import on_both, open_database
@@ -149,3 +150,36 @@ def test_usage_from_before_rates_were_stored_keeps_its_bill(tmp_path):
         found = [(b.pool, b.chip_hours, b.cost) for b in bills(engine, Scope(Timeline(), 7200.0))]
         assert found == [("a", 8.0, 16.0), ("removed", 8.0, None)]
     store.close()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_each_hour_is_on_the_bills_of_the_parents_that_its_tenant_had_then(tmp_path, seed):
+    draw, names, meter = random.Random(seed), ["t0", "t1", "t2", "t3", "t4"], Counter()
+
+    def reorganised():
+        order = draw.sample(names, len(names))
+        tenants = [
+            {"name": name, "parent": draw.choice([None, *order[:index]])}
+            for index, name in enumerate(order)
+        ]
+        return ClusterState(load_cluster(priced(1).model_dump() | {"tenants": tenants}))
+
+    store, state = Store(open_database(tmp_path / "myriad.db")), reorganised()
+    store.create(state.spec)
+    with transaction(store.engine) as connection:
+        for epoch, name in enumerate(names, 1):
+            lease = {"epoch": epoch, "job": epoch, "tenant": name, "chips": epoch}
+            connection.execute(usage.insert().values(**lease, pool="a", start_s=0))
+    for hour in range(12):
+        for _ in range(draw.choice([0, 1, 2]) + (not hour)):
+            store.save(state := reorganised(), Writes(spec_changed=True), hour * 3600.0)
+        for chips, name in enumerate(names, 1):
+            meter.update({(top.name, name): chips for top in state.spec.lineages()[name]})
+    billed = {
+        (top, row.tenant): row.chip_hours
+        for top in names
+        for members in [members_of(store.engine, state.spec, top)]
+        for row in bills(store.engine, Scope(Timeline(), 12 * 3600.0, members=members))
+    }
+    store.close()
+    assert billed == pytest.approx(dict(meter))

@@ -5,6 +5,7 @@ import pytest
 from myriad.errors import Conflict, InvalidInput
 from myriad.resources import Cause, Refusal
 from myriad.specs.loading import load_cluster
+from myriad_kernel.budgets import check_prices
 from myriad_kernel.core.host import BudgetNotice
 from tests.builders import Hosted, cluster
 
@@ -61,8 +62,35 @@ def test_budgets_as_people_write_them():
 
 @pytest.mark.parametrize(
     ("written", "problem"),
-    [(5000, "needs a unit"), ({}, "missing"), ({"cost": 1, "warn_at": 80}, "warn_at")],
+    [
+        (5000, "needs a unit"),
+        ({}, "missing"),
+        ({"cost": 1, "warn_at": 80}, "warn_at: .* like 80%"),
+        ({"cost": 5, "000": None}, "a comma has split a number"),
+    ],
 )
 def test_a_budget_that_could_mean_two_things_is_refused(written, problem):
     with pytest.raises(InvalidInput, match=problem):
         budget(written)
+
+
+@pytest.mark.parametrize(
+    ("terms", "problem"),
+    [({"budget": 5}, "mean 'monthly_budget'"), ({"max_time_limit": 48}, "48s is under 5 minutes")],
+)
+def test_a_slip_in_a_tenants_terms_is_named(terms, problem):
+    with pytest.raises(InvalidInput, match=problem):
+        load_cluster(cluster(32, tenants=[{"name": "lab", **terms}]))
+
+
+def test_a_budget_of_money_is_refused_where_hours_have_no_price():
+    def check(price, budget, **terms):
+        pool = {"name": "a", "system": "kunlun-64", "chips": 64, "price_per_chip_hour": price}
+        tenant = {"name": "lab", "monthly_budget": budget, **terms}
+        check_prices(load_cluster({"pools": [pool], "tenants": [tenant]}))
+
+    with pytest.raises(InvalidInput, match="pool a has no price"):
+        check(None, {"cost": 100})
+    check(0, {"cost": 100})
+    check(None, {"cost": 100, "chip_hours": 100})
+    check(None, {"cost": 100}, limit={"a": 0})

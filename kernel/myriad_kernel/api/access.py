@@ -71,7 +71,7 @@ class AccessService:
         self, request: pb.ListTokensRequest, caller: Caller
     ) -> pb.ListTokensResponse:
         caller.acting_for(request.tenant)
-        filters = request.tenant, request.include_ended
+        filters = request.tenant, request.user, request.include_ended
         after = paging.position(request.page_token, *filters)
         size = paging.page_size(request.page_size)
         found = [
@@ -79,6 +79,7 @@ class AccessService:
             for record in self._tokens.managed_by(caller)
             if record.number > after
             and request.tenant in ("", record.tenant)
+            and request.user in ("", record.user or record.name)
             and (request.include_ended or not state_of(record).ended)
         ]
         token = paging.token_after(found[size - 1].number, *filters) if found[size:] else ""

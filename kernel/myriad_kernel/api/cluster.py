@@ -17,7 +17,7 @@ from myriad_kernel.api import cluster_views, paging
 from myriad_kernel.api.rpc import needs
 from myriad_kernel.api.side_effects import lost_history, unmet_quotas
 from myriad_kernel.api.usage import get_usage
-from myriad_kernel.budgets import Budgets
+from myriad_kernel.budgets import Budgets, check_prices
 from myriad_kernel.controller import Controller
 from myriad_kernel.core.ids import not_found, number_in
 from myriad_kernel.core.reconfigure import differences, successor, without_node
@@ -185,6 +185,7 @@ class ClusterService:
             )
         spec = spec.with_nodes_of(state.spec)
         trial = successor(state, spec)
+        check_prices(spec)
         changes = differences(state.spec, spec)
         changes += [f"revoke {t.id}, {t.name}" for t in self._tokens.orphaned_by(spec)]
         for name in sorted(state.accounts.keys() - trial.accounts.keys()):

@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 
 from myriad.errors import InvalidInput, NotFound
 from myriad.resources import Cancellation, JobState, JobSummary, Role
+from myriad.specs.cluster import ClusterSpec
 from myriad.v1 import jobs_pb2 as pb
 from myriad.wire.messages import to_fields
 from myriad_kernel.access import Caller
@@ -73,6 +74,15 @@ def selected(controller: Controller, ids: Sequence[str], caller: Caller) -> Sele
     return Selection(Numbers(named), Numbers([*named, *ranges]), list(ended.values()))
 
 
+def listed_tenants(spec: ClusterSpec, tenant: str, caller: Caller) -> tuple[str, ...] | None:
+    """A tenant that is named comes with those below it. None is every one."""
+    if not tenant:
+        return caller.listing(None)
+    lineages = spec.lineages().items()
+    below = (name for name, (_, *above) in lineages if any(it.name == tenant for it in above))
+    return (caller.acting_for(tenant), *filter(caller.may_see, below))
+
+
 def stored_numbers(
     controller: Controller,
     among: Numbers,
@@ -95,7 +105,8 @@ def to_cancel(
     state, tenant = to_fields(request).get("state"), caller.acting_for(request.tenant)
     controller.state.account(tenant)
     _check_filters(request, state)
-    if request.everyone and not caller.manages_jobs:
+    user = request.user or caller.user
+    if (request.everyone or user != caller.user) and not caller.manages_jobs:
         caller.require(Role.LEAD)
     selection, jobs, spared = selected(controller, request.ids, caller), [], 0
     for job in controller.state.jobs.values():
@@ -104,8 +115,9 @@ def to_cancel(
             and (not request.ids or job.number in selection.all)
             and state in (None, job.state)
             and (not request.name or fnmatchcase(job.spec.name or job.id, request.name))
+            and request.user in ("", job.owner)
         )
-        is_own = job.tenant == tenant and (request.everyone or job.owner == caller.user)
+        is_own = job.tenant == tenant and (request.everyone or job.owner == user)
         if is_match and (is_own or job.number in selection.named):
             jobs.append(job)
         elif is_match and caller.may_see(job.tenant):
@@ -123,8 +135,8 @@ def to_cancel(
 
 
 def _check_filters(request: pb.CancelJobsRequest, state: object) -> None:
-    if not (request.ids or request.name or state or request.all):
-        raise InvalidInput("Say which jobs to cancel: give ids, a state, a name, or `all`.")
+    if not (request.ids or request.name or request.user or state or request.all):
+        raise InvalidInput("Say which jobs to cancel: give ids, a state, a name, a user or `all`.")
     if state and state not in [each for each in JobState if not each.ended]:
         raise InvalidInput("state: only a job that is pending, running or recovering can be ended.")
     if len(request.name) > _LONGEST_PATTERN:

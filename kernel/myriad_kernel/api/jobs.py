@@ -17,7 +17,7 @@ from myriad.wire.messages import from_message, to_fields, to_message
 from myriad_kernel.access import Caller
 from myriad_kernel.api import paging
 from myriad_kernel.api.job_changes import change, extend
-from myriad_kernel.api.job_selection import selected, stored_numbers, to_cancel
+from myriad_kernel.api.job_selection import listed_tenants, selected, stored_numbers, to_cancel
 from myriad_kernel.api.rpc import needs
 from myriad_kernel.api.submitting import admissions, submission_of, submit
 from myriad_kernel.controller import Controller
@@ -98,8 +98,9 @@ class JobService:
     @needs(Role.VIEWER)
     async def ListJobs(self, request: pb.ListJobsRequest, caller: Caller) -> pb.ListJobsResponse:
         controller = self._controller
-        filters = to_fields(request).get("state"), caller.listing(request.tenant)
-        asked = (*filters, request.with_archived, *request.ids)
+        tenants = listed_tenants(controller.state.spec, request.tenant, caller)
+        filters = to_fields(request).get("state"), tenants
+        asked = (*filters, request.user, request.with_archived, *request.ids)
         after, size = (
             paging.position(request.page_token, *asked),
             paging.page_size(request.page_size),
@@ -120,7 +121,8 @@ class JobService:
                 page.next_page_token = paging.token_after(after, *asked)
                 break
             after, found = number, controller.find(number)
-            if found and (job := controller.as_stored(found)) and filters[0] in (None, job.state):
+            job = found and controller.as_stored(found)
+            if job and filters[0] in (None, job.state) and request.user in ("", job.owner):
                 page.jobs.append(self._reply(job, caller))
                 trays += len(page.jobs[-1].placement)
         return page

@@ -2,6 +2,7 @@
 
 import math
 import re
+import time
 from collections.abc import Iterator
 from datetime import tzinfo
 from typing import Any
@@ -41,9 +42,12 @@ def months_in(dates: Span, known: Span, zone: tzinfo | None) -> Iterator[tuple[s
 
 
 def _month(name: str, zone: tzinfo | None) -> Span:
+    if (word := name.lower()) in ("this", "last"):
+        month = month_of(time.time(), zone)
+        return month if word == "this" else month_of(month[0] - 1, zone)
     try:
         if _MONTH.fullmatch(name):
             return month_of(parse_date_unix_s(name, zone=zone), zone)
     except ValueError as error:
         raise InvalidInput(f"month: {error}.") from None
-    raise InvalidInput(f"month: {name[:40]!r} is not a month. Write it like 2027-03.")
+    raise InvalidInput(f"month: {name[:40]!r} is not a month. Write it like 2027-03 or last.")

@@ -1,5 +1,6 @@
 """myriad.v1.SecretService."""
 
+from myriad.errors import InvalidInput
 from myriad.resources import Role
 from myriad.v1 import access_pb2 as pb
 from myriad_kernel.access import Caller
@@ -16,11 +17,8 @@ class SecretService:
 
     @needs(Role.USER)
     async def SetSecret(self, request: pb.SetSecretRequest, caller: Caller) -> pb.Secret:
-        tenant, name, user = (
-            self._tenant(request.tenant, caller),
-            request.name,
-            _user(request, caller),
-        )
+        tenant, name = self._tenant(request.tenant, caller), request.name
+        user = _user(request, caller)
         self._secrets.write(tenant, name, request.value, user)
         unix_s = self._secrets.list(tenant, user)[name]
         return pb.Secret(tenant=tenant, name=name, updated_unix_s=unix_s, shared=not user)
@@ -32,18 +30,17 @@ class SecretService:
         tenant = self._tenant(request.tenant, caller)
         found = (
             pb.Secret(tenant=tenant, name=name, updated_unix_s=unix_s, shared=not user)
-            for user in (caller.user, "")
+            for user in ([_managed(request.user, caller)] if request.user else [caller.user, ""])
             for name, unix_s in self._secrets.list(tenant, user).items()
         )
         return pb.ListSecretsResponse(secrets=sorted(found, key=lambda secret: secret.name))
 
     @needs(Role.USER)
     async def DeleteSecret(self, request: pb.DeleteSecretRequest, caller: Caller) -> pb.Secret:
-        tenant, name, user = (
-            self._tenant(request.tenant, caller),
-            request.name,
-            _user(request, caller),
-        )
+        tenant, name = self._tenant(request.tenant, caller), request.name
+        if request.user and request.shared:
+            raise InvalidInput("user: a secret is a user's own or shared, not both.")
+        user = _managed(request.user, caller) if request.user else _user(request, caller)
         unix_s = self._secrets.list(tenant, user).get(name)
         self._secrets.delete(tenant, name, user)
         return pb.Secret(tenant=tenant, name=name, updated_unix_s=unix_s, shared=not user)
@@ -52,6 +49,13 @@ class SecretService:
         tenant = caller.acting_for(named)
         self._tokens.require_tenant(tenant)
         return tenant
+
+
+def _managed(user: str, caller: Caller) -> str:
+    """A lead can remove the keys of someone who has left."""
+    if user != caller.user:
+        caller.require(Role.LEAD)
+    return user
 
 
 def _user(request: pb.SetSecretRequest | pb.DeleteSecretRequest, caller: Caller) -> str:

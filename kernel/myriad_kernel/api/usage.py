@@ -18,6 +18,7 @@ from myriad_kernel.api import paging
 from myriad_kernel.api.periods import dates_in, months_in
 from myriad_kernel.controller import Controller
 from myriad_kernel.store.billing import By, Scope, billed_jobs, bills
+from myriad_kernel.store.parents import ALWAYS, Members, members_of
 
 
 async def get_usage(
@@ -29,27 +30,28 @@ async def get_usage(
         raise InvalidInput("since_s and until_s should be numbers.")
     if (by := to_fields(request).get("by", "tenant")) not in ("tenant", "user", "job"):
         raise InvalidInput("by: should be tenant, user or job.")
+    engine, zone = controller.store.engine, state.spec.zone
     scope = Scope(
         controller.timeline,
         min(request.until_s, now_s) if request.HasField("until_s") else now_s,
         request.since_s,
-        dates_in(request, state.spec.zone),
-        billed_tenants(state.spec, request.tenant, caller),
+        dates_in(request, zone),
+        billed_tenants(engine, state.spec, request.tenant, caller),
     )
-    engine, zone = controller.store.engine, state.spec.zone
     return await asyncio.to_thread(usage_page, engine, scope, by, zone, request)
 
 
-def billed_tenants(spec: ClusterSpec, tenant: str, caller: Caller) -> set[str] | None:
-    """The tenant and those below it, as far as the caller sees. None stands for all there were."""
+def billed_tenants(
+    engine: Engine, spec: ClusterSpec, tenant: str, caller: Caller, *, dated: bool = False
+) -> Members:
+    """The tenant and, for a lead or an admin, those below it for as long as they were there."""
     if not tenant and caller.role is Role.ADMIN:
-        return None
-    below = {
-        name
-        for name, lineage in spec.lineages().items()
-        if not tenant or any(each.name == tenant for each in lineage)
-    }
-    return set(filter(caller.may_see, below | {tenant}))
+        return {ALWAYS: None}
+    if not caller.may_see(tenant := tenant or caller.tenant):
+        return {}
+    if not caller.has(Role.LEAD):
+        return {ALWAYS: {tenant}}
+    return members_of(engine, spec, tenant, dated=dated)
 
 
 def usage_page(

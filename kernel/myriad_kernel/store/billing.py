@@ -5,15 +5,27 @@ timeline which dates it fell on.
 """
 
 import math
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, Engine, Select, and_, case, func, or_, select, union_all
+from sqlalchemy import (
+    ColumnElement,
+    Engine,
+    Select,
+    and_,
+    case,
+    false,
+    func,
+    or_,
+    select,
+    union_all,
+)
 
 from myriad.cluster import Usage
 from myriad_kernel.core.clock import Span, Timeline
 from myriad_kernel.store.database import transaction
+from myriad_kernel.store.parents import ALWAYS, Members
 from myriad_kernel.store.schema import downtimes, rates, usage
 from myriad_kernel.store.sql import greatest, least
 
@@ -34,14 +46,13 @@ class Scope:
     until_s: float
     since_s: float = 0.0
     dates: Span = (-math.inf, math.inf)
-    tenants: Collection[str] | None = None
+    members: Members = field(default_factory=lambda: {ALWAYS: None})
     jobs: range | None = None
 
     @property
     def spans(self) -> list[Span]:
         dated = self.timeline.spans(*self.dates)
-        within = ((max(first, self.since_s), min(last, self.until_s)) for first, last in dated)
-        return [(first, last) for first, last in within if first < last]
+        return _overlaps(dated, [(self.since_s, self.until_s)])
 
     def leases(self, since_s: float, until_s: float) -> Iterator[ColumnElement[bool]]:
         lease = usage.c
@@ -49,33 +60,44 @@ class Scope:
         yield from self.holders()
 
     def holders(self) -> Iterator[ColumnElement[bool]]:
-        lease = usage.c
-        if self.tenants is not None:
-            yield lease.tenant.in_(self.tenants)
+        lease, sets = usage.c, self.members.values()
+        if None not in sets:
+            yield lease.tenant.in_([name for names in sets for name in names or ()])
         if self.jobs is not None:
             yield lease.job.between(self.jobs.start, self.jobs.stop - 1)
 
 
 def bills(engine: Engine, scope: Scope, by: By = "tenant") -> list[Usage]:
     """A row for each pool of each tenant, user or job."""
-    running = (_while_a_server_ran(scope, *span) for span in scope.spans)
-    parts = union_all(*running, _while_none_ran(scope)).subquery().c
+    rows = []
+    with transaction(engine) as connection:
+        for spans, tenants in scope.members.items():
+            query = _sums(replace(scope, members={spans: tenants}), spans, by)
+            rows += [row._asdict() for row in connection.execute(query)]
+    # Databases differ in how they order text.
+    rows.sort(key=lambda row: [row[key] for key in _KEYS[by]])
+    for row in rows if by == "job" else ():
+        row["job"] = f"job-{row.pop('number')}"
+    return [Usage(**row) for row in rows]
+
+
+def _sums(scope: Scope, spans: Sequence[Span], by: By) -> Select[Any]:
+    running = (_while_a_server_ran(scope, *span) for span in _overlaps(scope.spans, spans))
+    parts = union_all(*running, _while_none_ran(scope, spans)).subquery().c
     hours, keys = parts.chips * parts.billed_s / 3600, parts[_KEYS[by]]
-    query = select(
+    return select(
         *keys,
         func.count(parts.number.distinct()).label("jobs"),
         func.sum(hours).label("chip_hours"),
         func.sum(hours * parts.price).label("cost"),
         func.sum(case((parts.price.is_(None), hours), else_=0.0)).label("unpriced_chip_hours"),
         *[func.max(parts.job_name).label("job_name")] * (by == "job"),
-    )
-    with transaction(engine) as connection:
-        rows = [row._asdict() for row in connection.execute(query.group_by(*keys))]
-    # Databases differ in how they order text.
-    rows.sort(key=lambda row: [row[key] for key in _KEYS[by]])
-    for row in rows if by == "job" else ():
-        row["job"] = f"job-{row.pop('number')}"
-    return [Usage(**row) for row in rows]
+    ).group_by(*keys)
+
+
+def _overlaps(some: Sequence[Span], others: Sequence[Span]) -> list[Span]:
+    both = ((max(a[0], b[0]), min(a[1], b[1])) for a in some for b in others)
+    return [(first, last) for first, last in both if first < last]
 
 
 def billed_jobs(engine: Engine, scope: Scope, after: int, most: int) -> list[int]:
@@ -119,10 +141,11 @@ def _while_a_server_ran(scope: Scope, since_s: float, until_s: float) -> Select[
     )
 
 
-def _while_none_ran(scope: Scope) -> Select[Any]:
+def _while_none_ran(scope: Scope, spans: Sequence[Span]) -> Select[Any]:
     """A downtime is one moment of cluster time, but may reach from one month into the next."""
     period, lease, down = _PERIODS.c, usage.c, downtimes.c
     from_unix_s, to_unix_s = scope.dates
+    within = _overlaps([(scope.since_s, scope.until_s)], spans)
     billed_s = least(down.wall_s, to_unix_s - down.start_unix_s) - greatest(
         from_unix_s - down.start_unix_s, 0.0
     )
@@ -131,7 +154,7 @@ def _while_none_ran(scope: Scope) -> Select[Any]:
         .join_from(downtimes, usage, lease.epoch == down.epoch)
         .join(_PERIODS, lease.pool == period.pool)
         .where(lease.epoch.in_(select(down.epoch).correlate(None)), *scope.holders(), billed_s > 0)
-        .where(down.time_s >= scope.since_s, down.time_s < scope.until_s)
+        .where(or_(false(), *(and_(down.time_s >= a, down.time_s < b) for a, b in within)))
         .where(
             period.start_s <= down.time_s, or_(period.end_s.is_(None), down.time_s < period.end_s)
         )

@@ -33,6 +33,7 @@ from myriad_kernel.core.writes import Writes
 from myriad_kernel.store.database import Prepared, transaction
 from myriad_kernel.store.hardware import alarm_row, fault_rows, read_alarm, read_fault
 from myriad_kernel.store.observations import ALL_OBSERVATIONS, read_observations, save_observations
+from myriad_kernel.store.parents import note_moves
 from myriad_kernel.store.rates import note_exits, note_rates
 from myriad_kernel.store.schema import (
     alarms,
@@ -116,7 +117,7 @@ class Store:
         clock, rows = _clock_row(state.counters, now_s), _rows(writes)
         if writes.spec_changed:
             clock["spec"] = state.spec.model_dump_json()
-        is_repeat = False
+        spec, is_repeat = state.spec, False
 
         def commit() -> None:
             nonlocal is_repeat
@@ -124,9 +125,10 @@ class Store:
             with transaction(self.engine) as connection:
                 if was_tried and _was_stored(connection, clock):
                     return
-                self._save(connection, cluster, [clock])
                 if writes.spec_changed:
+                    note_moves(connection, spec, now_s)
                     note_rates(connection, state, now_s)
+                self._save(connection, cluster, [clock])
                 self._write(connection, rows, writes)
 
         return commit

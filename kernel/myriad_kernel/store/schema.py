@@ -109,6 +109,17 @@ rates = Table(
     Column("speed", Double, nullable=False),
 )
 
+# A row for each tenant that was moved or removed. The topmost had an empty parent.
+former_parents = Table(
+    "former_parents",
+    metadata,
+    Column("number", Integer, primary_key=True),
+    Column("tenant", Text, nullable=False),
+    Column("parent", Text, nullable=False),
+    Column("until_s", Double, nullable=False),
+    Column("until_unix_s", Double, nullable=False),
+)
+
 # The real time for which a lease's workers went on without a server, at cluster time `time_s`.
 downtimes = Table(
     "downtimes",

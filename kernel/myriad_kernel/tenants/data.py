@@ -14,6 +14,7 @@ from myriad_kernel.access.tokens import Tokens
 from myriad_kernel.drivers.tasks.folders import JobFolders
 from myriad_kernel.store.database import transaction
 from myriad_kernel.store.disk import flush
+from myriad_kernel.store.parents import rename_in_trees
 from myriad_kernel.store.schema import (
     archived_jobs,
     audit,
@@ -46,6 +47,7 @@ class KernelRecords:
     async def move(self, old: str, new: str) -> None:
         self._tokens.rename_tenant(old, new)
         self._store_audit()
+        rename_in_trees(self._engine, old, new)
         for table in (usage, audit):
             await _move_in_steps(self._engine, table, old, new)
 

@@ -8,6 +8,7 @@ import structlog
 from sqlalchemy import URL, Engine
 
 from myriad_kernel.api.webhooks import Webhooks
+from myriad_kernel.budgets import check_prices
 from myriad_kernel.drivers.node.ray_cluster.external import ExternalRay
 from myriad_kernel.drivers.node.registry import RayNodeRegistry
 from myriad_kernel.store import rates
@@ -88,6 +89,7 @@ def _take_over(
 
 def _set_up(store: Store, settings: Settings) -> None:
     if (stored := store.spec()) is None:
+        check_prices(settings.cluster)
         store.create(settings.cluster)
     elif settings.cluster_given and stored != settings.cluster.with_nodes_of(stored):
         log.warning(

@@ -38,9 +38,13 @@ class Tokens(Part[Via]):
         return _call("CreateToken", _new_token, False, expires_in=lifetime_s, **fields)
 
     @one_call
-    def list(self, *, tenant: str | None = None, include_ended: bool = False) -> Call[list[Token]]:
+    def list(
+        self, *, tenant: str | None = None, user: str | None = None, include_ended: bool = False
+    ) -> Call[list[Token]]:
         """Oldest first. `include_ended` adds the expired and revoked ones."""
-        return _pages("ListTokens", Token, "tokens", tenant=tenant, include_ended=include_ended)
+        return _pages(
+            "ListTokens", Token, "tokens", tenant=tenant, user=user, include_ended=include_ended
+        )
 
     @one_call
     def revoke(self, token: str) -> Call[Token]:
@@ -75,17 +79,23 @@ class Secrets(Part[Via]):
         return _call("SetSecret", one(Secret), name=name, value=value, tenant=tenant, shared=shared)
 
     @one_call
-    def list(self, *, tenant: str | None = None) -> Call[list[Secret]]:
-        """A tenant's shared ones and the caller's own, by name."""
-        return _call("ListSecrets", many(Secret, "secrets"), tenant=tenant)
+    def list(self, *, tenant: str | None = None, user: str | None = None) -> Call[list[Secret]]:
+        """A tenant's shared ones and the caller's own, or for a lead those of `user`."""
+        return _call("ListSecrets", many(Secret, "secrets"), tenant=tenant, user=user)
 
     @one_call
     def delete(
-        self, name: str, *, tenant: str | None = None, shared: bool | None = None
+        self,
+        name: str,
+        *,
+        tenant: str | None = None,
+        shared: bool | None = None,
+        user: str | None = None,
     ) -> Call[Secret]:
         """Jobs that are running keep the value."""
         access.check_secret_name(name)
-        return _call("DeleteSecret", one(Secret), False, name=name, tenant=tenant, shared=shared)
+        fields = {"name": name, "tenant": tenant, "shared": shared, "user": user}
+        return _call("DeleteSecret", one(Secret), False, **fields)
 
 
 class Audit(Part[Via]):

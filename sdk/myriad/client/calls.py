@@ -38,6 +38,7 @@ class Calls(Inference[Via]):
         *ids: str,
         state: str | None = None,
         tenant: str | None = None,
+        user: str | None = None,
         with_archived: bool = False,
     ) -> Call[list[Job]]:
         """The jobs that the caller may see, oldest first.
@@ -53,6 +54,7 @@ class Calls(Inference[Via]):
             ids=ids,
             state=state,
             tenant=tenant,
+            user=user,
             with_archived=with_archived,
         )
 
@@ -86,6 +88,7 @@ class Calls(Inference[Via]):
         state: str | None = None,
         name: str | None = None,
         tenant: str | None = None,
+        user: str | None = None,
         all: bool = False,
         everyone: bool = False,
         validate_only: bool = False,
@@ -93,11 +96,11 @@ class Calls(Inference[Via]):
         """Cancel the jobs that match all that is given, in one step. `name` may hold `*` and `?`.
 
         `ids` are as for `jobs`. Ranges, filters and `all` reach only jobs of one tenant, and only
-        those of this token's user, unless a lead or an admin sets `everyone`.
+        those of this token's user, unless a lead or an admin sets `user` or `everyone`.
         """
         state = word("state", state, resources.JobState) if state else None
         fields = {"ids": ids, "state": state, "name": name, "tenant": tenant, "all": all}
-        fields |= {"everyone": everyone, "validate_only": validate_only}
+        fields |= {"user": user, "everyone": everyone, "validate_only": validate_only}
         # Repeated, it would also reach jobs that have come to match since.
         return _call("CancelJobs", one(resources.Cancellation), validate_only, **fields)
 

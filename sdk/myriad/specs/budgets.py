@@ -8,6 +8,8 @@ from myriad.validation import Amount, Spec, field_error
 
 
 def _share(given: Any) -> Any:
+    if isinstance(given, int | float) and 1 < given <= 100:
+        raise ValueError(f"is a share. Write it like {given:g}%")
     is_percentage = isinstance(given, str) and given.strip().endswith("%")
     number = given.strip().removesuffix("%").strip() if is_percentage else ""
     return float(number) / 100 if number.replace(".", "", 1).isdecimal() else given

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field, model_validator
 from myriad.errors import suggest
 from myriad.specs.budgets import BudgetSpec
 from myriad.specs.jobs import MAX_POOLS, Priority
+from myriad.units import format_duration
 from myriad.validation import (
     Count,
     Duration,
@@ -20,6 +21,7 @@ from myriad.validation import (
 )
 
 _MAX_LEVELS = 8
+_LEAST_TIME_LIMIT_S = 300
 
 
 def _check_slurm_name(name: str) -> str:
@@ -29,6 +31,13 @@ def _check_slurm_name(name: str) -> str:
 
 
 SlurmName = Annotated[str, AfterValidator(_check_slurm_name)]
+
+
+def _check_time_limit(limit_s: float) -> float:
+    """It ends every job, so `48` must not pass for hours."""
+    if limit_s < _LEAST_TIME_LIMIT_S:
+        raise ValueError(f"{format_duration(limit_s)} is under 5 minutes. Write it like 48h or 3d")
+    return limit_s
 
 
 class TenantSpec(Spec):
@@ -51,7 +60,7 @@ class TenantSpec(Spec):
     """Internal. A `limit` that goes by pool."""
     limit_per_user: Count | None = None
     """The most chips that one user's jobs hold. None by default."""
-    max_time_limit: Duration | None = None
+    max_time_limit: Annotated[Duration, AfterValidator(_check_time_limit)] | None = None
     """The longest `time_limit`, and that of jobs without one. Services are exempt."""
     max_priority: Priority | None = None
     """A job that asks for more runs at this. None by default."""

@@ -25,15 +25,15 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16myriad/v1/access.proto\x12\tmyriad.v1\x1a\x1egoogle/protobuf/duration.proto\"\x12\n\x10GetCallerRequest\"{\n\x06\x43\x61ller\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06tenant\x18\x02 \x01(\t\x12\x1d\n\x04role\x18\x03 \x01(\x0e\x32\x0f.myriad.v1.Role\x12\x10\n\x08token_id\x18\x04 \x01(\t\x12\x0c\n\x04user\x18\x05 \x01(\t\x12\x14\n\x0cmanages_jobs\x18\x06 \x01(\x08\"\xfe\x02\n\x05Token\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0e\n\x06tenant\x18\x03 \x01(\t\x12\x1d\n\x04role\x18\x04 \x01(\x0e\x32\x0f.myriad.v1.Role\x12%\n\x05state\x18\x05 \x01(\x0e\x32\x16.myriad.v1.Token.State\x12\x12\n\ncreated_by\x18\x06 \x01(\t\x12\x16\n\x0e\x63reated_unix_s\x18\x07 \x01(\x01\x12\x1b\n\x0e\x65xpires_unix_s\x18\x08 \x01(\x01H\x00\x88\x01\x01\x12\x1b\n\x0erevoked_unix_s\x18\t \x01(\x01H\x01\x88\x01\x01\x12\x0c\n\x04user\x18\n \x01(\t\"k\n\x05State\x12\x15\n\x11STATE_UNSPECIFIED\x10\x00\x12\x10\n\x0cSTATE_ACTIVE\x10\x01\x12\x11\n\rSTATE_EXPIRED\x10\x02\x12\x11\n\rSTATE_REVOKED\x10\x03\x12\x13\n\x0fSTATE_SUSPENDED\x10\x04\x42\x11\n\x0f_expires_unix_sB\x11\n\x0f_revoked_unix_s\"\x8e\x01\n\x12\x43reateTokenRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x1d\n\x04role\x18\x02 \x01(\x0e\x32\x0f.myriad.v1.Role\x12\x0c\n\x04name\x18\x03 \x01(\t\x12-\n\nexpires_in\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x0c\n\x04user\x18\x05 \x01(\t\"G\n\x13\x43reateTokenResponse\x12\r\n\x05token\x18\x01 \x01(\t\x12!\n\x07\x64\x65tails\x18\x02 \x01(\x0b\x32\x10.myriad.v1.Token\"a\n\x11ListTokensRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x15\n\rinclude_ended\x18\x02 \x01(\x08\x12\x11\n\tpage_size\x18\x03 \x01(\x05\x12\x12\n\npage_token\x18\x04 \x01(\t\"O\n\x12ListTokensResponse\x12 \n\x06tokens\x18\x01 \x03(\x0b\x32\x10.myriad.v1.Token\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\" \n\x12RevokeTokenRequest\x12\n\n\x02id\x18\x01 \x01(\t\"G\n\x14\x43onfirmTokensRequest\x12\x0b\n\x03ids\x18\x01 \x03(\t\x12\x0b\n\x03\x61ll\x18\x02 \x01(\x08\x12\x15\n\rvalidate_only\x18\x03 \x01(\x08\"?\n\x0c\x43onfirmation\x12 \n\x06tokens\x18\x01 \x03(\x0b\x32\x10.myriad.v1.Token\x12\r\n\x05links\x18\x02 \x03(\t\"\xc3\x01\n\nAuditEntry\x12\x10\n\x08sequence\x18\x01 \x01(\x03\x12\x0e\n\x06unix_s\x18\x02 \x01(\x01\x12\x0e\n\x06\x63\x61ller\x18\x03 \x01(\t\x12\x10\n\x08token_id\x18\x04 \x01(\t\x12\x0e\n\x06tenant\x18\x05 \x01(\t\x12\x0e\n\x06\x61\x63tion\x18\x06 \x01(\t\x12\x0f\n\x07subject\x18\x07 \x01(\t\x12\x0f\n\x07outcome\x18\x08 \x01(\t\x12\x0c\n\x04peer\x18\t \x01(\t\x12\x12\n\nrequest_id\x18\n \x01(\t\x12\r\n\x05\x63\x61lls\x18\x0b \x01(\x05\"\x9e\x01\n\x17ListAuditEntriesRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0e\n\x06\x63\x61ller\x18\x02 \x01(\t\x12\'\n\x04last\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x13\n\x0b\x66\x61iled_only\x18\x04 \x01(\x08\x12\x11\n\tpage_size\x18\x05 \x01(\x05\x12\x12\n\npage_token\x18\x06 \x01(\t\"[\n\x18ListAuditEntriesResponse\x12&\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x15.myriad.v1.AuditEntry\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"N\n\x06Secret\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x16\n\x0eupdated_unix_s\x18\x03 \x01(\x01\x12\x0e\n\x06shared\x18\x04 \x01(\x08\"_\n\x10SetSecretRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\r\n\x05value\x18\x03 \x01(\t\x12\x13\n\x06shared\x18\x04 \x01(\x08H\x00\x88\x01\x01\x42\t\n\x07_shared\"$\n\x12ListSecretsRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\"9\n\x13ListSecretsResponse\x12\"\n\x07secrets\x18\x01 \x03(\x0b\x32\x11.myriad.v1.Secret\"S\n\x13\x44\x65leteSecretRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x13\n\x06shared\x18\x03 \x01(\x08H\x00\x88\x01\x01\x42\t\n\x07_shared*[\n\x04Role\x12\x14\n\x10ROLE_UNSPECIFIED\x10\x00\x12\x0f\n\x0bROLE_VIEWER\x10\x01\x12\r\n\tROLE_USER\x10\x02\x12\r\n\tROLE_LEAD\x10\x04\x12\x0e\n\nROLE_ADMIN\x10\x03\x32\xcd\x03\n\rAccessService\x12;\n\tGetCaller\x12\x1b.myriad.v1.GetCallerRequest\x1a\x11.myriad.v1.Caller\x12L\n\x0b\x43reateToken\x12\x1d.myriad.v1.CreateTokenRequest\x1a\x1e.myriad.v1.CreateTokenResponse\x12I\n\nListTokens\x12\x1c.myriad.v1.ListTokensRequest\x1a\x1d.myriad.v1.ListTokensResponse\x12>\n\x0bRevokeToken\x12\x1d.myriad.v1.RevokeTokenRequest\x1a\x10.myriad.v1.Token\x12I\n\rConfirmTokens\x12\x1f.myriad.v1.ConfirmTokensRequest\x1a\x17.myriad.v1.Confirmation\x12[\n\x10ListAuditEntries\x12\".myriad.v1.ListAuditEntriesRequest\x1a#.myriad.v1.ListAuditEntriesResponse2\xdd\x01\n\rSecretService\x12;\n\tSetSecret\x12\x1b.myriad.v1.SetSecretRequest\x1a\x11.myriad.v1.Secret\x12L\n\x0bListSecrets\x12\x1d.myriad.v1.ListSecretsRequest\x1a\x1e.myriad.v1.ListSecretsResponse\x12\x41\n\x0c\x44\x65leteSecret\x12\x1e.myriad.v1.DeleteSecretRequest\x1a\x11.myriad.v1.Secretb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16myriad/v1/access.proto\x12\tmyriad.v1\x1a\x1egoogle/protobuf/duration.proto\"\x12\n\x10GetCallerRequest\"{\n\x06\x43\x61ller\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06tenant\x18\x02 \x01(\t\x12\x1d\n\x04role\x18\x03 \x01(\x0e\x32\x0f.myriad.v1.Role\x12\x10\n\x08token_id\x18\x04 \x01(\t\x12\x0c\n\x04user\x18\x05 \x01(\t\x12\x14\n\x0cmanages_jobs\x18\x06 \x01(\x08\"\xfe\x02\n\x05Token\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0e\n\x06tenant\x18\x03 \x01(\t\x12\x1d\n\x04role\x18\x04 \x01(\x0e\x32\x0f.myriad.v1.Role\x12%\n\x05state\x18\x05 \x01(\x0e\x32\x16.myriad.v1.Token.State\x12\x12\n\ncreated_by\x18\x06 \x01(\t\x12\x16\n\x0e\x63reated_unix_s\x18\x07 \x01(\x01\x12\x1b\n\x0e\x65xpires_unix_s\x18\x08 \x01(\x01H\x00\x88\x01\x01\x12\x1b\n\x0erevoked_unix_s\x18\t \x01(\x01H\x01\x88\x01\x01\x12\x0c\n\x04user\x18\n \x01(\t\"k\n\x05State\x12\x15\n\x11STATE_UNSPECIFIED\x10\x00\x12\x10\n\x0cSTATE_ACTIVE\x10\x01\x12\x11\n\rSTATE_EXPIRED\x10\x02\x12\x11\n\rSTATE_REVOKED\x10\x03\x12\x13\n\x0fSTATE_SUSPENDED\x10\x04\x42\x11\n\x0f_expires_unix_sB\x11\n\x0f_revoked_unix_s\"\x8e\x01\n\x12\x43reateTokenRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x1d\n\x04role\x18\x02 \x01(\x0e\x32\x0f.myriad.v1.Role\x12\x0c\n\x04name\x18\x03 \x01(\t\x12-\n\nexpires_in\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x0c\n\x04user\x18\x05 \x01(\t\"G\n\x13\x43reateTokenResponse\x12\r\n\x05token\x18\x01 \x01(\t\x12!\n\x07\x64\x65tails\x18\x02 \x01(\x0b\x32\x10.myriad.v1.Token\"o\n\x11ListTokensRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x15\n\rinclude_ended\x18\x02 \x01(\x08\x12\x11\n\tpage_size\x18\x03 \x01(\x05\x12\x12\n\npage_token\x18\x04 \x01(\t\x12\x0c\n\x04user\x18\x05 \x01(\t\"O\n\x12ListTokensResponse\x12 \n\x06tokens\x18\x01 \x03(\x0b\x32\x10.myriad.v1.Token\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\" \n\x12RevokeTokenRequest\x12\n\n\x02id\x18\x01 \x01(\t\"G\n\x14\x43onfirmTokensRequest\x12\x0b\n\x03ids\x18\x01 \x03(\t\x12\x0b\n\x03\x61ll\x18\x02 \x01(\x08\x12\x15\n\rvalidate_only\x18\x03 \x01(\x08\"?\n\x0c\x43onfirmation\x12 \n\x06tokens\x18\x01 \x03(\x0b\x32\x10.myriad.v1.Token\x12\r\n\x05links\x18\x02 \x03(\t\"\xc3\x01\n\nAuditEntry\x12\x10\n\x08sequence\x18\x01 \x01(\x03\x12\x0e\n\x06unix_s\x18\x02 \x01(\x01\x12\x0e\n\x06\x63\x61ller\x18\x03 \x01(\t\x12\x10\n\x08token_id\x18\x04 \x01(\t\x12\x0e\n\x06tenant\x18\x05 \x01(\t\x12\x0e\n\x06\x61\x63tion\x18\x06 \x01(\t\x12\x0f\n\x07subject\x18\x07 \x01(\t\x12\x0f\n\x07outcome\x18\x08 \x01(\t\x12\x0c\n\x04peer\x18\t \x01(\t\x12\x12\n\nrequest_id\x18\n \x01(\t\x12\r\n\x05\x63\x61lls\x18\x0b \x01(\x05\"\x9e\x01\n\x17ListAuditEntriesRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0e\n\x06\x63\x61ller\x18\x02 \x01(\t\x12\'\n\x04last\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x13\n\x0b\x66\x61iled_only\x18\x04 \x01(\x08\x12\x11\n\tpage_size\x18\x05 \x01(\x05\x12\x12\n\npage_token\x18\x06 \x01(\t\"[\n\x18ListAuditEntriesResponse\x12&\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x15.myriad.v1.AuditEntry\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"N\n\x06Secret\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x16\n\x0eupdated_unix_s\x18\x03 \x01(\x01\x12\x0e\n\x06shared\x18\x04 \x01(\x08\"_\n\x10SetSecretRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\r\n\x05value\x18\x03 \x01(\t\x12\x13\n\x06shared\x18\x04 \x01(\x08H\x00\x88\x01\x01\x42\t\n\x07_shared\"2\n\x12ListSecretsRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0c\n\x04user\x18\x02 \x01(\t\"9\n\x13ListSecretsResponse\x12\"\n\x07secrets\x18\x01 \x03(\x0b\x32\x11.myriad.v1.Secret\"a\n\x13\x44\x65leteSecretRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x13\n\x06shared\x18\x03 \x01(\x08H\x00\x88\x01\x01\x12\x0c\n\x04user\x18\x04 \x01(\tB\t\n\x07_shared*[\n\x04Role\x12\x14\n\x10ROLE_UNSPECIFIED\x10\x00\x12\x0f\n\x0bROLE_VIEWER\x10\x01\x12\r\n\tROLE_USER\x10\x02\x12\r\n\tROLE_LEAD\x10\x04\x12\x0e\n\nROLE_ADMIN\x10\x03\x32\xcd\x03\n\rAccessService\x12;\n\tGetCaller\x12\x1b.myriad.v1.GetCallerRequest\x1a\x11.myriad.v1.Caller\x12L\n\x0b\x43reateToken\x12\x1d.myriad.v1.CreateTokenRequest\x1a\x1e.myriad.v1.CreateTokenResponse\x12I\n\nListTokens\x12\x1c.myriad.v1.ListTokensRequest\x1a\x1d.myriad.v1.ListTokensResponse\x12>\n\x0bRevokeToken\x12\x1d.myriad.v1.RevokeTokenRequest\x1a\x10.myriad.v1.Token\x12I\n\rConfirmTokens\x12\x1f.myriad.v1.ConfirmTokensRequest\x1a\x17.myriad.v1.Confirmation\x12[\n\x10ListAuditEntries\x12\".myriad.v1.ListAuditEntriesRequest\x1a#.myriad.v1.ListAuditEntriesResponse2\xdd\x01\n\rSecretService\x12;\n\tSetSecret\x12\x1b.myriad.v1.SetSecretRequest\x1a\x11.myriad.v1.Secret\x12L\n\x0bListSecrets\x12\x1d.myriad.v1.ListSecretsRequest\x1a\x1e.myriad.v1.ListSecretsResponse\x12\x41\n\x0c\x44\x65leteSecret\x12\x1e.myriad.v1.DeleteSecretRequest\x1a\x11.myriad.v1.Secretb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'myriad.v1.access_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_ROLE']._serialized_start=1980
-  _globals['_ROLE']._serialized_end=2071
+  _globals['_ROLE']._serialized_start=2022
+  _globals['_ROLE']._serialized_end=2113
   _globals['_GETCALLERREQUEST']._serialized_start=69
   _globals['_GETCALLERREQUEST']._serialized_end=87
   _globals['_CALLER']._serialized_start=89
@@ -47,33 +47,33 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CREATETOKENRESPONSE']._serialized_start=744
   _globals['_CREATETOKENRESPONSE']._serialized_end=815
   _globals['_LISTTOKENSREQUEST']._serialized_start=817
-  _globals['_LISTTOKENSREQUEST']._serialized_end=914
-  _globals['_LISTTOKENSRESPONSE']._serialized_start=916
-  _globals['_LISTTOKENSRESPONSE']._serialized_end=995
-  _globals['_REVOKETOKENREQUEST']._serialized_start=997
-  _globals['_REVOKETOKENREQUEST']._serialized_end=1029
-  _globals['_CONFIRMTOKENSREQUEST']._serialized_start=1031
-  _globals['_CONFIRMTOKENSREQUEST']._serialized_end=1102
-  _globals['_CONFIRMATION']._serialized_start=1104
-  _globals['_CONFIRMATION']._serialized_end=1167
-  _globals['_AUDITENTRY']._serialized_start=1170
-  _globals['_AUDITENTRY']._serialized_end=1365
-  _globals['_LISTAUDITENTRIESREQUEST']._serialized_start=1368
-  _globals['_LISTAUDITENTRIESREQUEST']._serialized_end=1526
-  _globals['_LISTAUDITENTRIESRESPONSE']._serialized_start=1528
-  _globals['_LISTAUDITENTRIESRESPONSE']._serialized_end=1619
-  _globals['_SECRET']._serialized_start=1621
-  _globals['_SECRET']._serialized_end=1699
-  _globals['_SETSECRETREQUEST']._serialized_start=1701
-  _globals['_SETSECRETREQUEST']._serialized_end=1796
-  _globals['_LISTSECRETSREQUEST']._serialized_start=1798
-  _globals['_LISTSECRETSREQUEST']._serialized_end=1834
-  _globals['_LISTSECRETSRESPONSE']._serialized_start=1836
-  _globals['_LISTSECRETSRESPONSE']._serialized_end=1893
-  _globals['_DELETESECRETREQUEST']._serialized_start=1895
-  _globals['_DELETESECRETREQUEST']._serialized_end=1978
-  _globals['_ACCESSSERVICE']._serialized_start=2074
-  _globals['_ACCESSSERVICE']._serialized_end=2535
-  _globals['_SECRETSERVICE']._serialized_start=2538
-  _globals['_SECRETSERVICE']._serialized_end=2759
+  _globals['_LISTTOKENSREQUEST']._serialized_end=928
+  _globals['_LISTTOKENSRESPONSE']._serialized_start=930
+  _globals['_LISTTOKENSRESPONSE']._serialized_end=1009
+  _globals['_REVOKETOKENREQUEST']._serialized_start=1011
+  _globals['_REVOKETOKENREQUEST']._serialized_end=1043
+  _globals['_CONFIRMTOKENSREQUEST']._serialized_start=1045
+  _globals['_CONFIRMTOKENSREQUEST']._serialized_end=1116
+  _globals['_CONFIRMATION']._serialized_start=1118
+  _globals['_CONFIRMATION']._serialized_end=1181
+  _globals['_AUDITENTRY']._serialized_start=1184
+  _globals['_AUDITENTRY']._serialized_end=1379
+  _globals['_LISTAUDITENTRIESREQUEST']._serialized_start=1382
+  _globals['_LISTAUDITENTRIESREQUEST']._serialized_end=1540
+  _globals['_LISTAUDITENTRIESRESPONSE']._serialized_start=1542
+  _globals['_LISTAUDITENTRIESRESPONSE']._serialized_end=1633
+  _globals['_SECRET']._serialized_start=1635
+  _globals['_SECRET']._serialized_end=1713
+  _globals['_SETSECRETREQUEST']._serialized_start=1715
+  _globals['_SETSECRETREQUEST']._serialized_end=1810
+  _globals['_LISTSECRETSREQUEST']._serialized_start=1812
+  _globals['_LISTSECRETSREQUEST']._serialized_end=1862
+  _globals['_LISTSECRETSRESPONSE']._serialized_start=1864
+  _globals['_LISTSECRETSRESPONSE']._serialized_end=1921
+  _globals['_DELETESECRETREQUEST']._serialized_start=1923
+  _globals['_DELETESECRETREQUEST']._serialized_end=2020
+  _globals['_ACCESSSERVICE']._serialized_start=2116
+  _globals['_ACCESSSERVICE']._serialized_end=2577
+  _globals['_SECRETSERVICE']._serialized_start=2580
+  _globals['_SECRETSERVICE']._serialized_end=2801
 # @@protoc_insertion_point(module_scope)

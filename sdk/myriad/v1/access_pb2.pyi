@@ -102,16 +102,18 @@ class CreateTokenResponse(_message.Message):
     def __init__(self, token: _Optional[str] = ..., details: _Optional[_Union[Token, _Mapping]] = ...) -> None: ...
 
 class ListTokensRequest(_message.Message):
-    __slots__ = ("tenant", "include_ended", "page_size", "page_token")
+    __slots__ = ("tenant", "include_ended", "page_size", "page_token", "user")
     TENANT_FIELD_NUMBER: _ClassVar[int]
     INCLUDE_ENDED_FIELD_NUMBER: _ClassVar[int]
     PAGE_SIZE_FIELD_NUMBER: _ClassVar[int]
     PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    USER_FIELD_NUMBER: _ClassVar[int]
     tenant: str
     include_ended: bool
     page_size: int
     page_token: str
-    def __init__(self, tenant: _Optional[str] = ..., include_ended: _Optional[bool] = ..., page_size: _Optional[int] = ..., page_token: _Optional[str] = ...) -> None: ...
+    user: str
+    def __init__(self, tenant: _Optional[str] = ..., include_ended: _Optional[bool] = ..., page_size: _Optional[int] = ..., page_token: _Optional[str] = ..., user: _Optional[str] = ...) -> None: ...
 
 class ListTokensResponse(_message.Message):
     __slots__ = ("tokens", "next_page_token")
@@ -220,10 +222,12 @@ class SetSecretRequest(_message.Message):
     def __init__(self, tenant: _Optional[str] = ..., name: _Optional[str] = ..., value: _Optional[str] = ..., shared: _Optional[bool] = ...) -> None: ...
 
 class ListSecretsRequest(_message.Message):
-    __slots__ = ("tenant",)
+    __slots__ = ("tenant", "user")
     TENANT_FIELD_NUMBER: _ClassVar[int]
+    USER_FIELD_NUMBER: _ClassVar[int]
     tenant: str
-    def __init__(self, tenant: _Optional[str] = ...) -> None: ...
+    user: str
+    def __init__(self, tenant: _Optional[str] = ..., user: _Optional[str] = ...) -> None: ...
 
 class ListSecretsResponse(_message.Message):
     __slots__ = ("secrets",)
@@ -232,11 +236,13 @@ class ListSecretsResponse(_message.Message):
     def __init__(self, secrets: _Optional[_Iterable[_Union[Secret, _Mapping]]] = ...) -> None: ...
 
 class DeleteSecretRequest(_message.Message):
-    __slots__ = ("tenant", "name", "shared")
+    __slots__ = ("tenant", "name", "shared", "user")
     TENANT_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     SHARED_FIELD_NUMBER: _ClassVar[int]
+    USER_FIELD_NUMBER: _ClassVar[int]
     tenant: str
     name: str
     shared: bool
-    def __init__(self, tenant: _Optional[str] = ..., name: _Optional[str] = ..., shared: _Optional[bool] = ...) -> None: ...
+    user: str
+    def __init__(self, tenant: _Optional[str] = ..., name: _Optional[str] = ..., shared: _Optional[bool] = ..., user: _Optional[str] = ...) -> None: ...

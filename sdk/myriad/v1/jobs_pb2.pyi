@@ -56,20 +56,22 @@ class GetJobRequest(_message.Message):
     def __init__(self, id: _Optional[str] = ...) -> None: ...
 
 class ListJobsRequest(_message.Message):
-    __slots__ = ("page_size", "page_token", "state", "tenant", "ids", "with_archived")
+    __slots__ = ("page_size", "page_token", "state", "tenant", "ids", "with_archived", "user")
     PAGE_SIZE_FIELD_NUMBER: _ClassVar[int]
     PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
     TENANT_FIELD_NUMBER: _ClassVar[int]
     IDS_FIELD_NUMBER: _ClassVar[int]
     WITH_ARCHIVED_FIELD_NUMBER: _ClassVar[int]
+    USER_FIELD_NUMBER: _ClassVar[int]
     page_size: int
     page_token: str
     state: JobState
     tenant: str
     ids: _containers.RepeatedScalarFieldContainer[str]
     with_archived: bool
-    def __init__(self, page_size: _Optional[int] = ..., page_token: _Optional[str] = ..., state: _Optional[_Union[JobState, str]] = ..., tenant: _Optional[str] = ..., ids: _Optional[_Iterable[str]] = ..., with_archived: _Optional[bool] = ...) -> None: ...
+    user: str
+    def __init__(self, page_size: _Optional[int] = ..., page_token: _Optional[str] = ..., state: _Optional[_Union[JobState, str]] = ..., tenant: _Optional[str] = ..., ids: _Optional[_Iterable[str]] = ..., with_archived: _Optional[bool] = ..., user: _Optional[str] = ...) -> None: ...
 
 class ListJobsResponse(_message.Message):
     __slots__ = ("jobs", "next_page_token")
@@ -196,7 +198,7 @@ class CancelJobRequest(_message.Message):
     def __init__(self, id: _Optional[str] = ...) -> None: ...
 
 class CancelJobsRequest(_message.Message):
-    __slots__ = ("ids", "state", "name", "all", "tenant", "everyone", "validate_only")
+    __slots__ = ("ids", "state", "name", "all", "tenant", "everyone", "validate_only", "user")
     IDS_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
@@ -204,6 +206,7 @@ class CancelJobsRequest(_message.Message):
     TENANT_FIELD_NUMBER: _ClassVar[int]
     EVERYONE_FIELD_NUMBER: _ClassVar[int]
     VALIDATE_ONLY_FIELD_NUMBER: _ClassVar[int]
+    USER_FIELD_NUMBER: _ClassVar[int]
     ids: _containers.RepeatedScalarFieldContainer[str]
     state: JobState
     name: str
@@ -211,7 +214,8 @@ class CancelJobsRequest(_message.Message):
     tenant: str
     everyone: bool
     validate_only: bool
-    def __init__(self, ids: _Optional[_Iterable[str]] = ..., state: _Optional[_Union[JobState, str]] = ..., name: _Optional[str] = ..., all: _Optional[bool] = ..., tenant: _Optional[str] = ..., everyone: _Optional[bool] = ..., validate_only: _Optional[bool] = ...) -> None: ...
+    user: str
+    def __init__(self, ids: _Optional[_Iterable[str]] = ..., state: _Optional[_Union[JobState, str]] = ..., name: _Optional[str] = ..., all: _Optional[bool] = ..., tenant: _Optional[str] = ..., everyone: _Optional[bool] = ..., validate_only: _Optional[bool] = ..., user: _Optional[str] = ...) -> None: ...
 
 class Cancellation(_message.Message):
     __slots__ = ("jobs", "dependents", "already_ended", "others_jobs", "applied")

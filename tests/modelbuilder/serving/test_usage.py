@@ -8,6 +8,7 @@ import pytest
 from myriad import Unavailable
 from myriad.dates import month_of, parse_date_unix_s
 from myriad.replies import TokenUsage
+from myriad_kernel.store.parents import ALWAYS
 from myriad_modelbuilder.models.serving.usage import Ledger
 from myriad_modelbuilder.models.tenant_data import ModelRecords
 from myriad_modelbuilder.store import migrate
@@ -38,7 +39,11 @@ def test_batches_add_up_and_outlive_the_server(each_database, engine, monkeypatc
 
     restarted = Ledger(engine)
     assert rows(restarted) == [("a", "m", 3, 30, 9), ("b", "m", 1, 10, 0)]
-    assert rows(restarted, ["a"], (now_s - 86_400, now_s + 1)) == [("a", "m", 2, 20, 6)]
+    today = (now_s - 86_400, now_s + 1)
+    assert rows(restarted, {ALWAYS: {"a"}}, today) == [("a", "m", 2, 20, 6)]
+    moved = {((0, today[0]),): {"a"}, (today,): {"b"}}
+    assert rows(restarted, moved) == [("a", "m", 1, 10, 3), ("b", "m", 1, 10, 0)]
+    assert rows(restarted, {}) == []
 
 
 @on_both

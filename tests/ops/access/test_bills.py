@@ -1,5 +1,8 @@
+from functools import partial
+
 import pytest
 
+from myriad import PermissionDenied
 from tests.servers import MIXED, eventually, gang, myriad
 
 KUNLUN, HOPPER = MIXED["pools"]
@@ -48,3 +51,65 @@ def test_usage_says_where_the_bill_of_a_removed_or_misspelt_tenant_is(server, cl
     client.tenants.delete("owls~1")
     told = [myriad(server.home.root, "usage", "--tenant", name) for name in ("owls", "visoin")]
     assert "is under owls~1" in told[0].stderr and "vision" in told[1].stderr
+    assert [each.returncode for each in told] == [0, 2]
+
+
+def test_moving_or_removing_a_team_changes_neither_its_departments_bill_nor_its_budget(client):
+    def organise(**parents):
+        tops = [{"name": name, "monthly_budget": {"chip_hours": 1e9}} for name in ("east", "west")]
+        teams = [{"name": name, "parent": parent} for name, parent in parents.items()]
+        client.apply_cluster(MIXED | {"tenants": tops + teams})
+
+    def work():
+        client.wait(client.submit(gang(8, "10s", tenant="larks")).id)
+        eventually(lambda: client.cluster().chips_free == 192)
+
+    def hours(name):
+        billed = sum(row.chip_hours for row in client.usage(tenant=name))
+        if client.usage(tenant=name, month="last") == []:  # Or the month has just ended.
+            (budget,) = (it.budget for it in client.cluster().tenants if it.name == name)
+            assert budget.chip_hours == pytest.approx(billed)
+        return billed
+
+    organise(larks="east")
+    work()
+    organise(larks="west")
+    east = hours("east")
+    assert (east > 0, hours("west")) == (True, 0)
+    work()
+    both = sum(row.chip_hours for row in client.usage(tenant="larks"))
+    organise()
+    assert (hours("east"), hours("west")) == pytest.approx((east, both - east))
+    assert {row.tenant for row in client.usage(tenant="west")} == {"larks~1"}
+    client.apply_cluster(MIXED)
+
+
+def test_a_lead_finds_and_ends_all_that_one_user_has(server, client):
+    client.apply_cluster(MIXED | {"tenants": [{"name": "org"}, {"name": "lab", "parent": "org"}]})
+    lead = client.tokens.create("org", "lead").token
+    made = [client.tokens.create("lab", "user", user=name) for name in ("gone", "gone", "stays")]
+    client.tokens.create("default", "user", user="gone")
+    with server.client(token=made[0].token) as gone, server.client(token=made[2].token) as stays:
+        first, second = (each.submit(gang(8, "1000d")).id for each in (gone, stays))
+        gone.secrets.set("KEY", "value")
+        for refused in (
+            lambda: stays.cancel_many(user="gone"),
+            lambda: stays.secrets.list(user="gone"),
+            lambda: stays.secrets.delete("KEY", user="gone"),
+        ):
+            with pytest.raises(PermissionDenied):
+                refused()
+
+    revoke = partial(myriad, server.home.root, "token", "revoke", "--user=gone")
+    assert "default, lab. Choose one with --tenant" in revoke().stderr
+    told = revoke("--tenant=lab").stderr
+    assert "1 unfinished job" in told and "1 secret" in told
+    with server.client(token=lead) as org:
+        assert [token.user for token in org.tokens.list(tenant="lab")] == ["stays"]
+        assert [job.id for job in org.jobs(tenant="org", user="gone")] == [first]
+        assert [job.id for job in org.cancel_many(tenant="lab", user="gone").jobs] == [first]
+        org.secrets.delete("KEY", tenant="lab", user="gone")
+        assert org.secrets.list(tenant="lab", user="gone") == []
+        org.cancel(second)
+    eventually(lambda: client.cluster().chips_free == 192)
+    client.apply_cluster(MIXED)

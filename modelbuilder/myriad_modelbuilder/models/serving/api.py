@@ -68,7 +68,8 @@ class InferenceService:
         self, request: pb.GetModelUsageRequest, caller: Caller
     ) -> pb.GetModelUsageResponse:
         spec, fields = self._cluster(), to_fields(request)
-        tenants = billed_tenants(spec, request.tenant and caller.acting_for(request.tenant), caller)
+        tenant = request.tenant and caller.acting_for(request.tenant)
+        tenants = billed_tenants(self._ledger.engine, spec, tenant, caller, dated=True)
         first, last = dates_in(request, spec.zone)
         if "last" in fields:
             first = max(first, (time.time() - fields["last"]) // 3600 * 3600)

@@ -4,15 +4,15 @@ import math
 import threading
 import time
 from collections import Counter, defaultdict
-from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import Engine, func, select
+from sqlalchemy import ColumnElement, Engine, false, func, or_, select
 
 from myriad.errors import Unavailable
 from myriad.replies import ModelUsage, TokenUsage
 from myriad_kernel.core.clock import Span
 from myriad_kernel.store.database import OutcomeUnknown, transaction
+from myriad_kernel.store.parents import Members
 from myriad_kernel.store.sql import upsert
 from myriad_modelbuilder.store.serving import COUNTS, token_usage
 
@@ -23,7 +23,7 @@ _Batch = dict[tuple[str, str, str, int], Counter[str]]
 
 class Ledger:
     def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+        self.engine = engine
         # By tenant, since the server started.
         self.counted: dict[str, Counter[str]] = defaultdict(Counter)
         self._unstored: _Batch = {}
@@ -61,16 +61,16 @@ class Ledger:
             {"tenant": tenant, "user": user, "model": model, "start_unix_s": start, **counts}
             for (tenant, user, model, start), counts in batch.items()
         ]
-        new = upsert(self._engine, token_usage)
+        new = upsert(self.engine, token_usage)
         added = {name: token_usage.c[name] + new.excluded[name] for name in COUNTS}
-        with transaction(self._engine) as connection:
+        with transaction(self.engine) as connection:
             connection.execute(
                 new.on_conflict_do_update(index_elements=token_usage.primary_key, set_=added), rows
             )
 
     def totals(
         self,
-        tenants: Collection[str] | None = None,
+        members: Members | None = None,
         dates: Span = (-math.inf, math.inf),
         by_user: bool = False,
     ) -> list[ModelUsage]:
@@ -79,16 +79,24 @@ class Ledger:
         columns = token_usage.c
         keys = columns[("tenant", "user", "model") if by_user else ("tenant", "model")]
         query = select(*keys, *(func.sum(columns[name]).label(name) for name in COUNTS))
-        first, last = (math.ceil(min(max(each, 0), 2**53)) for each in dates)
-        query = query.where(columns.start_unix_s >= first, columns.start_unix_s < last)
-        if tenants is not None:
-            query = query.where(columns.tenant.in_(tenants))
-        with transaction(self._engine) as connection:
+        query = query.where(_begins_within(dates))
+        if members is not None and None not in members.values():
+            each = (
+                columns.tenant.in_(tenants or ()) & or_(*map(_begins_within, spans))
+                for spans, tenants in members.items()
+            )
+            query = query.where(or_(false(), *each))
+        with transaction(self.engine) as connection:
             rows = sorted(connection.execute(query.group_by(*keys)), key=tuple)
         return [ModelUsage(**row._asdict() | {"cost": row.cost or None}) for row in rows]
 
     def first_unix_s(self) -> float:
         self.store()
-        with transaction(self._engine) as connection:
+        with transaction(self.engine) as connection:
             first: int | None = connection.scalar(select(func.min(token_usage.c.start_unix_s)))
         return math.inf if first is None else first
+
+
+def _begins_within(dates: Span) -> ColumnElement[bool]:
+    first, last = (math.ceil(min(max(each, 0), 2**53)) for each in dates)
+    return (token_usage.c.start_unix_s >= first) & (token_usage.c.start_unix_s < last)

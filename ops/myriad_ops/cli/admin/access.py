@@ -1,16 +1,18 @@
 """Commands for tokens and the audit log."""
 
 import os
+import shlex
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import myriad
+from myriad.errors import InvalidInput, NotFound
 from myriad.home import Home
-from myriad.units import counted
+from myriad.units import counted, name_ranges
 from myriad_ops.cli.groups import group
 from myriad_ops.cli.inputs import duration_option
 from myriad_ops.cli.output import JsonFlag, note, print_fields, print_json, print_table
@@ -26,7 +28,7 @@ _TenantFilter = Annotated[str | None, typer.Option(help="Only this tenant's.")]
 @token_commands.command("create")
 def create_token(
     tenant: Annotated[str, typer.Option()],
-    role: Annotated[str, typer.Option(help="admin, lead, user or viewer.")],
+    role: Annotated[str, typer.Option(help="admin, lead, user or viewer.")] = "user",
     name: Annotated[
         str | None, typer.Option(help="Shown on its jobs, and in the audit log.")
     ] = None,
@@ -54,6 +56,7 @@ def create_token(
 @token_commands.command("list")
 def list_tokens(
     tenant: _TenantFilter = None,
+    user: Annotated[str | None, typer.Option(help="Only this user's.")] = None,
     include_ended: Annotated[
         bool, typer.Option("--all", help="Expired and revoked ones too.")
     ] = False,
@@ -61,7 +64,7 @@ def list_tokens(
 ) -> None:
     """List the tokens, without their secrets."""
     with myriad.Client() as client:
-        tokens = client.tokens.list(tenant=tenant, include_ended=include_ended)
+        tokens = client.tokens.list(tenant=tenant, user=user, include_ended=include_ended)
     if as_json:
         print_json(tokens)
     else:
@@ -94,11 +97,20 @@ def confirm_tokens(
 
 @token_commands.command("revoke")
 def revoke_token(
-    token: Annotated[str, typer.Argument(help="Its id, its name or the secret itself.")],
+    token: Annotated[
+        str | None, typer.Argument(help="Its id, its name or the secret itself.")
+    ] = None,
+    user: Annotated[str | None, typer.Option(help="Instead, all of this user's.")] = None,
+    tenant: Annotated[str | None, typer.Option(help="With --user, if it is in several.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Revoke a token, and end its open calls. Its jobs go on."""
+    if bool(token) == bool(user) or (token and tenant):
+        raise InvalidInput("Name one token, or give --user for all of a user's.")
     with myriad.Client() as client:
+        if not token:
+            _revoke_all(client, client.tokens.list(tenant=tenant, user=user), as_json)
+            return
         if _is_own(client, token.strip()):
             _warn_of_own_token()
         revoked = client.tokens.revoke(token)
@@ -106,6 +118,39 @@ def revoke_token(
         print_json(revoked)
     else:
         print(f"{revoked.id}, {revoked.name}, is revoked.")
+
+
+def _revoke_all(client: "myriad.Client", tokens: "list[Token]", as_json: bool) -> None:
+    if not tokens:
+        raise NotFound("That user has no active token. `myriad token list` shows them all.")
+    user, (tenant, *others) = tokens[0].user, sorted({token.tenant for token in tokens})
+    if others:
+        raise InvalidInput(
+            f"{user} is a user in {', '.join([tenant, *others])}. Choose one with --tenant."
+        )
+    left, own_id = list(_left_by(client, user, tenant)), client.whoami().token_id
+    if any(token.id == own_id for token in tokens):
+        _warn_of_own_token()
+    own_last = sorted(tokens, key=lambda token: token.id == own_id)
+    revoked = [client.tokens.revoke(token.id) for token in own_last]
+    if as_json:
+        print_json(revoked)
+    else:
+        print("\n".join(f"{each.id}, {each.name}, is revoked." for each in revoked))
+    for line in left:
+        note(line)
+
+
+def _left_by(client: "myriad.Client", user: str, tenant: str) -> Iterator[str]:
+    """What outlasts a person's tokens, and how to end it."""
+    options = f"--tenant {tenant} --user {shlex.quote(user)}"
+    if jobs := client.cancel_many(tenant=tenant, user=user, validate_only=True).jobs:
+        yield f"Left: {counted(len(jobs), 'unfinished job')}. See: myriad jobs {options}"
+    if secrets := client.secrets.list(tenant=tenant, user=user):
+        yield f"Left: {counted(len(secrets), 'secret')}. See: myriad secret list {options}"
+    names = {it.name for it in client.tokens.list(tenant=tenant, user=user, include_ended=True)}
+    if made := [it.id for it in client.tokens.list() if it.created_by in names and it.user != user]:
+        yield f"Left: the tokens that {user} made for others, {name_ranges(made)}."
 
 
 def whoami(as_json: JsonFlag = False) -> None:

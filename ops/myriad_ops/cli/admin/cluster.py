@@ -17,7 +17,7 @@ from myriad_ops.cli.inputs import Encoding, read_cluster
 from myriad_ops.cli.output import JsonFlag, console, note, print_fields, print_json, print_table
 
 if TYPE_CHECKING:
-    from myriad.cluster import ClusterChange, NodeStatus
+    from myriad.cluster import ClusterChange, NodeStatus, TenantStatus
     from myriad.specs.cluster import ClusterSpec
 
 
@@ -73,15 +73,22 @@ def status(as_json: JsonFlag = False) -> None:
         print_table(
             ["tenant", ">quota", ">limit", ">leased", ">borrowed", ">jobs waiting"],
             (
-                [
-                    f"{t.name}, in {t.parent}" if t.parent else t.name,
-                    *(t.quota, t.limit, t.chips_leased, t.chips_borrowed, t.jobs_waiting),
-                ]
-                for t in cluster.tenants
+                [name, t.quota, t.limit, t.chips_leased, t.chips_borrowed, t.jobs_waiting]
+                for name, t in _as_tree(cluster.tenants)
             ),
         )
     print_budgets(cluster.tenants)
     _print_nodes(cluster.nodes)
+
+
+def _as_tree(
+    tenants: "Sequence[TenantStatus]", parent: str = "", indent: str = ""
+) -> Iterator[tuple[str, "TenantStatus"]]:
+    """Each under its parent. One whose parent the caller may not see stands at the top."""
+    seen = {tenant.name for tenant in tenants}
+    for tenant in (it for it in tenants if (it.parent if it.parent in seen else "") == parent):
+        yield indent + tenant.name, tenant
+        yield from _as_tree(tenants, tenant.name, indent + "  ")
 
 
 def _print_nodes(nodes: "Sequence[NodeStatus]") -> None:
@@ -151,10 +158,13 @@ def _apply(
 ) -> "ClusterChange":
     if dry_run or yes or not sys.stdin.isatty():
         return _warned(client.apply_cluster(spec, validate_only=dry_run, confirm=yes))
-    etag = client.cluster().etag
-    if warnings := _warned(client.apply_cluster(spec, validate_only=True)).warnings:
+    cluster, kept = client.cluster(), {tenant.name for tenant in spec.all_tenants}
+    warnings = _warned(client.apply_cluster(spec, validate_only=True)).warnings
+    if gone := [tenant.name for tenant in cluster.tenants if tenant.name not in kept]:
+        note(f"warning: This removes {', '.join(gone)}, whose tokens are revoked for good.")
+    if warnings or gone:
         typer.confirm("Apply it anyway?", abort=True, err=True)
-    return _warned(client.apply_cluster(spec, etag=etag, confirm=bool(warnings)), warnings)
+    return _warned(client.apply_cluster(spec, etag=cluster.etag, confirm=bool(warnings)), warnings)
 
 
 def _warned(change: "ClusterChange", shown: Collection[str] = ()) -> "ClusterChange":

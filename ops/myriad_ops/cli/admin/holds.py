@@ -7,9 +7,10 @@ import typer
 
 import myriad
 from myriad.dates import format_date
-from myriad.errors import InvalidInput, NotFound
+from myriad.errors import NotFound
 from myriad.units import counted, format_duration
-from myriad_ops.cli.inputs import date_option, duration_option
+from myriad_ops.cli.admin.periods import At, For, In, Until, period
+from myriad_ops.cli.admin.reservations import warn_of_lost_chips
 from myriad_ops.cli.output import JsonFlag, console, print_json, print_table
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ _MOST_JOBS_NAMED = 3
 _Targets = Annotated[
     list[str], typer.Argument(help="Such as kunlun, kunlun/cabinet-2, kunlun/tray-4..7 or gpu07.")
 ]
-_Note = Annotated[str, typer.Option(help="Why, for other admins.")]
+_Note = Annotated[str, typer.Option(help="The reason, which every tenant sees.")]
 
 
 def cordon(targets: _Targets, note: _Note = "", as_json: JsonFlag = False) -> None:
@@ -35,28 +36,16 @@ def drain(targets: _Targets, note: _Note = "", as_json: JsonFlag = False) -> Non
 
 def maintenance(
     targets: _Targets,
-    duration: Annotated[str | None, typer.Option("--for", help="Its length, such as 2h.")] = None,
-    starts_in: Annotated[str, typer.Option("--in", help="How long until it starts.")] = "0s",
-    at: Annotated[
-        str | None, typer.Option(metavar="DATE", help="Its start, such as '2027-03-01 09:00'.")
-    ] = None,
-    until: Annotated[str | None, typer.Option(metavar="DATE", help="Its end.")] = None,
+    at: At = None,
+    starts_in: In = None,
+    duration: For = None,
+    until: Until = None,
     note: _Note = "",
     as_json: JsonFlag = False,
 ) -> None:
-    """Book a window in which no job runs on this hardware. Its dates hold across restarts."""
-    if (duration is None) == (until is None):
-        raise InvalidInput("Say when it ends, with either --for or --until.")
-    _create(
-        as_json,
-        targets=targets,
-        mode="maintenance",
-        starts_in=duration_option("--in", starts_in),
-        duration=duration and duration_option("--for", duration),
-        at=at and date_option("--at", at),
-        until=until and date_option("--until", until, end=True),
-        note=note,
-    )
+    """Book a window in which no job runs on this hardware. Jobs still there are stopped."""
+    when = period(at, starts_in, duration, until)
+    _create(as_json, targets=targets, mode="maintenance", note=note, **when)
 
 
 def uncordon(
@@ -97,6 +86,7 @@ def _create(as_json: bool, **fields: Any) -> None:
             print_json(hold)
         else:
             _print_holds(client, [hold])
+        warn_of_lost_chips(client.reservations.list())
 
 
 def _print_holds(client: "Client", found: "Sequence[Hold]") -> None:

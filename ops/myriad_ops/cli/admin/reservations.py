@@ -7,9 +7,8 @@ import typer
 
 import myriad
 from myriad.dates import format_date
-from myriad.errors import InvalidInput
 from myriad.units import counted
-from myriad_ops.cli.inputs import date_option, duration_option
+from myriad_ops.cli.admin.periods import At, For, In, Until, period
 from myriad_ops.cli.output import JsonFlag, console, note, print_json, print_table
 
 
@@ -17,30 +16,17 @@ def reserve(
     tenant: Annotated[str, typer.Option(help="It and the tenants below it may use the chips.")],
     chips: Annotated[int, typer.Option()],
     pool: Annotated[str | None, typer.Option(help="Needed if there are several.")] = None,
-    at: Annotated[
-        str | None, typer.Option(metavar="DATE", help="Its start, such as '2027-03-01 09:00'.")
-    ] = None,
-    starts_in: Annotated[str, typer.Option("--in", help="How long until it starts.")] = "0s",
-    duration: Annotated[str | None, typer.Option("--for", help="Its length, such as 2d.")] = None,
-    until: Annotated[str | None, typer.Option(metavar="DATE", help="Its end.")] = None,
+    at: At = None,
+    starts_in: In = None,
+    duration: For = None,
+    until: Until = None,
     remark: Annotated[str, typer.Option("--note", help="What it is for.")] = "",
     as_json: JsonFlag = False,
 ) -> None:
     """Keep chips for a tenant over a period. They are lent to others until then."""
-    if (duration is None) == (until is None):
-        raise InvalidInput("Say when it ends, with either --for or --until.")
-    spec = {
-        "tenant": tenant,
-        "pool": pool,
-        "chips": chips,
-        "at": None if at is None else date_option("--at", at),
-        "starts_in": duration_option("--in", starts_in),
-        "duration": None if duration is None else duration_option("--for", duration),
-        "until": None if until is None else date_option("--until", until, end=True),
-        "note": remark,
-    }
+    spec = {"tenant": tenant, "pool": pool, "chips": chips, "note": remark}
     with myriad.Client() as client:
-        made = client.reservations.create(spec)
+        made = client.reservations.create(spec | period(at, starts_in, duration, until))
     if as_json:
         print_json(made)
     else:
@@ -71,16 +57,27 @@ def _print_reservations(found: "Sequence[myriad.Reservation]") -> None:
         console().print("No reservations.")
         return
     print_table(
-        ["id", "tenant", "pool", ">chips", "starts", "ends", ">in use now", "note"],
+        ["id", "tenant", "pool", ">chips", "starts", "ends", ">in use", "note"],
         (
             [
                 *(each.id, each.tenant or "another", each.pool, each.chips),
                 format_date(each.start_unix_s) + " (begun)" * each.is_active,
-                *(format_date(each.end_unix_s), each.chips_leased, each.note),
+                *(
+                    format_date(each.end_unix_s),
+                    each.chips_leased if each.is_active else None,
+                    each.note,
+                ),
             ]
             for each in found
         ),
     )
+    warn_of_lost_chips(found)
+
+
+def warn_of_lost_chips(found: "Sequence[myriad.Reservation]") -> None:
     for each in found:
         if lost := each.chips_out_of_service:
-            note(f"warning: {each.id} lacks {counted(lost, 'chip')}, for faults or holds.")
+            note(
+                f"warning: {each.id} lacks {counted(lost, 'chip')} for some or all of its time, "
+                "because of holds or faults."
+            )

@@ -16,6 +16,7 @@ secret_commands = group("Keep keys for jobs and apps. No command shows a value."
 
 _Name = Annotated[str, typer.Argument(help="Such as HF_TOKEN.")]
 _Tenant = Annotated[str | None, typer.Option(help="For admins and leads. By default, the token's.")]
+_User = Annotated[str | None, typer.Option(help="For admins and leads: this user's own.")]
 _Shared = Annotated[
     bool | None,
     typer.Option("--shared/--own", help="The whole tenant's is the default for leads and admins."),
@@ -52,32 +53,40 @@ def set_secret(
 
 
 @secret_commands.command("list")
-def list_secrets(tenant: _Tenant = None, as_json: JsonFlag = False) -> None:
+def list_secrets(tenant: _Tenant = None, user: _User = None, as_json: JsonFlag = False) -> None:
     """List your own secrets and your tenant's, by name."""
     with myriad.Client() as client:
-        secrets = client.secrets.list(tenant=tenant)
+        secrets = client.secrets.list(tenant=tenant, user=user)
     if as_json:
         print_json(secrets)
     else:
-        rows = ([each.name, _users(each), local_time(each.updated_unix_s)] for each in secrets)
+        rows = (
+            [each.name, _users(each, user), local_time(each.updated_unix_s)] for each in secrets
+        )
         print_table(["name", "for", "set"], rows)
 
 
 @secret_commands.command("delete")
 def delete_secret(
-    name: _Name, tenant: _Tenant = None, shared: _Shared = None, as_json: JsonFlag = False
+    name: _Name,
+    tenant: _Tenant = None,
+    shared: _Shared = None,
+    user: _User = None,
+    as_json: JsonFlag = False,
 ) -> None:
     """Delete a secret. Jobs that are running keep its value."""
+    if user == "":  # An unset shell variable must not reach the shared one.
+        raise InvalidInput("--user is empty. Give it a value, or leave it out.")
     with myriad.Client() as client:
-        secret = client.secrets.delete(name, tenant=tenant, shared=shared)
+        secret = client.secrets.delete(name, tenant=tenant, shared=shared, user=user)
     if as_json:
         print_json(secret)
     else:
-        print(f"{secret.name} is deleted for {_users(secret)}.")
+        print(f"{secret.name} is deleted for {_users(secret, user)}.")
 
 
-def _users(secret: "myriad.Secret") -> str:
-    return secret.tenant if secret.shared else f"you alone, in {secret.tenant}"
+def _users(secret: "myriad.Secret", user: str | None = None) -> str:
+    return secret.tenant if secret.shared else f"{user or 'you'} alone, in {secret.tenant}"
 
 
 def _read_stdin() -> str:

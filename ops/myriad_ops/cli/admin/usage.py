@@ -25,12 +25,12 @@ _From = Annotated[
 _To = Annotated[
     str | None, typer.Option("--to", metavar="DATE", help="A day without a time counts in full.")
 ]
-_Month = Annotated[str | None, typer.Option(help="One calendar month, such as 2027-03.")]
+_Month = Annotated[str | None, typer.Option(help="A calendar month: 2027-03, this or last.")]
 _Monthly = Annotated[bool, typer.Option("--monthly", help="Separate rows for each month.")]
 _Tenant = Annotated[str | None, typer.Option(help="Only this tenant's, and those below it.")]
 # The fields that tell rows apart, beside the tenant.
 _NAMED_BY = {"tenant": (), "user": ("user",), "job": ("user", "job", "job_name")}
-_OPTIONAL = ("month", *_NAMED_BY["job"])
+_NAMES = ("month", "tenant", *_NAMED_BY["job"])
 
 
 def usage(
@@ -45,38 +45,33 @@ def usage(
     as_json: JsonFlag = False,
 ) -> None:
     """Show chip-hours and their cost by tenant, user or job, with tokens and budgets."""
-    period, by = _period(start, end, month, last), by.lower()
+    asked = _asked(start, end, month, last, by, monthly, csv) | {"tenant": tenant}
     with myriad.Client() as client:
         cluster = client.cluster()
         span_s = duration_option("--last", last) if last else None
         since_s = 0.0 if span_s is None else cluster.time_s - span_s
-        rows = client.usage(since_s=since_s, by=by, monthly=monthly, tenant=tenant, **period)
+        rows, tokens = client.usage(since_s=since_s, **asked), []
         if tenant:
+            period = {name: asked[name] for name in ("start", "end", "month")}
             billed = {row.tenant for row in client.usage(since_s=since_s, **period)}
-            _note_other_names(tenant, billed, cluster.tenants)
-        tokens = []
-        # Requests belong to no job.
-        if (
-            not as_json
-            and by != "job"
-            and (not tenant or tenant in {t.name for t in cluster.tenants})
-        ):
-            last_s = span_s and max(span_s / cluster.speed, 1.0)
-            tokens = client.model_usage(
-                by=by, monthly=monthly, tenant=tenant, last=last_s, **period
-            )
-    names = _names(by, monthly)
+            _check_name(tenant, billed, cluster.tenants)
+        is_current = not tenant or tenant in {each.name for each in cluster.tenants}
+        if not as_json and is_current and asked["by"] != "job":  # Requests belong to no job.
+            tokens = client.model_usage(last=span_s and max(span_s / cluster.speed, 1.0), **asked)
     if csv:
-        _write(csv, myriad.Usage, rows, names)
+        _write(csv, myriad.Usage, rows, _names(asked))
+        if tokens:
+            note("That file has no tokens. `myriad model-usage --csv` writes those.")
     if as_json:
         print_json(rows)
         return
     _print_period(start, end)
-    _print_chips(rows, names)
+    _print_chips(rows, _names(asked))
     if tokens:
         console().print()
-        _print_tokens(tokens, names)
-    print_budgets([each for each in cluster.tenants if tenant in (None, each.name)])
+        _print_tokens(tokens, _names(asked))
+    if not (end or month) or month == "this":  # Budgets are this month's.
+        print_budgets([each for each in cluster.tenants if tenant in (None, each.name)])
 
 
 def model_usage(
@@ -91,16 +86,16 @@ def model_usage(
     as_json: JsonFlag = False,
 ) -> None:
     """Show the gateway's requests and tokens, by tenant or user and by model."""
-    period, by = _period(start, end, month, last), by.lower()
+    asked = _asked(start, end, month, last, by, monthly, csv)
     with myriad.Client() as client:
-        rows = client.model_usage(tenant=tenant, last=last, by=by, monthly=monthly, **period)
+        rows = client.model_usage(tenant=tenant, last=last, **asked)
     if csv:
-        _write(csv, myriad.ModelUsage, rows, _names(by, monthly))
+        _write(csv, myriad.ModelUsage, rows, _names(asked))
     if as_json:
         print_json(rows)
     elif rows:
         _print_period(start, end)
-        _print_tokens(rows, _names(by, monthly))
+        _print_tokens(rows, _names(asked))
     else:
         console().print("No requests.")
 
@@ -121,19 +116,29 @@ def print_budgets(tenants: "Sequence[TenantStatus]") -> None:
     if rows:
         console().print()
         print_table(
-            ["budget of", "month", ">chip-hours", ">cost", ">used", "state", "renews"], rows
+            ["budget of", "month", ">chip-hours", ">their cost", ">used", "state", "renews"], rows
         )
 
 
-def _period(
-    start: str | None, end: str | None, month: str | None, last: str | None
+def _asked(
+    start: str | None,
+    end: str | None,
+    month: str | None,
+    last: str | None,
+    by: str,
+    monthly: bool,
+    csv: Path | None,
 ) -> dict[str, Any]:
+    """What both kinds of bill take. One month's names it, so that a file says what it is for."""
+    if csv and (str(csv) == "-" or csv.suffix.lower() in (".xlsx", ".xls", ".ods")):
+        raise InvalidInput("--csv: name a file such as bill.csv, which any spreadsheet opens.")
     if sum(map(bool, (start or end, month, last))) > 1:
         raise InvalidInput("Give one period: --from and --to, --month, or --last.")
     for option, text in (("--from", start), ("--to", end)):
         if text is not None:
             date_option(option, text)
-    return {"start": start, "end": end, "month": month}
+    rows = {"by": by.lower(), "monthly": monthly or bool(month)}
+    return {"start": start, "end": end, "month": month, **rows}
 
 
 def _print_period(start: str | None, end: str | None) -> None:
@@ -143,12 +148,12 @@ def _print_period(start: str | None, end: str | None) -> None:
         console().print(f"From {first} until {last}.\n")
 
 
-def _names(by: str, monthly: bool) -> list[str]:
-    return [*["month"] * monthly, "tenant", *_NAMED_BY[by]]
+def _names(asked: dict[str, Any]) -> list[str]:
+    return [*["month"] * asked["monthly"], "tenant", *_NAMED_BY[asked["by"]]]
 
 
 def _write(path: Path, kind: "type[BaseModel]", rows: Sequence[object], names: list[str]) -> None:
-    header = [name for name in kind.model_fields if name in names or name not in _OPTIONAL]
+    header = [*names, *(name for name in kind.model_fields if name not in _NAMES)]
     write_sheet(path, (header, [[getattr(row, name) for name in header] for row in rows]))
 
 
@@ -193,10 +198,10 @@ def _unpriced(chip_hours: float) -> str:
     return f", and {chip_hours:,.2f} chip-hours without a price" if chip_hours else ""
 
 
-def _note_other_names(tenant: str, billed: set[str], tenants: "Sequence[TenantStatus]") -> None:
+def _check_name(tenant: str, billed: set[str], tenants: "Sequence[TenantStatus]") -> None:
     """Or a misspelt or removed tenant would seem to owe nothing."""
     known = billed | {each.name for each in tenants}
     if former := sorted(name for name in billed if name.startswith(f"{tenant}~")):
         note(f"Usage from before {tenant} was removed is under {' and '.join(former)}.")
-    elif tenant not in known:
-        note(f"warning: You can see no tenant {tenant!r}. {suggest(tenant, known)}")
+    elif tenant not in known and "~" not in tenant:
+        raise InvalidInput(f"--tenant: you can see no tenant {tenant!r}. {suggest(tenant, known)}")

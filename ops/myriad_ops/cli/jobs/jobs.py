@@ -86,7 +86,8 @@ def submit_and_show(
 def jobs(
     ids: many.AnyIds = None,
     state: Annotated[str | None, typer.Option(help="Such as pending or running.")] = None,
-    tenant: Annotated[str | None, typer.Option()] = None,
+    tenant: Annotated[str | None, typer.Option(help="With those below it.")] = None,
+    user: Annotated[str | None, typer.Option(help="Only this user's.")] = None,
     with_archived: Annotated[
         bool, typer.Option("--with-archived", help="Also those older than keep_history.")
     ] = False,
@@ -94,7 +95,9 @@ def jobs(
 ) -> None:
     """List jobs, oldest first."""
     with myriad.Client() as client:
-        found = client.jobs(*ids or (), state=state, tenant=tenant, with_archived=with_archived)
+        found = client.jobs(
+            *ids or (), state=state, tenant=tenant, user=user, with_archived=with_archived
+        )
     if ids:
         many.show_several(found, as_json)
     else:

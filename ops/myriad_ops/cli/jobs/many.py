@@ -32,6 +32,7 @@ def cancel(
     name: Annotated[str | None, typer.Option(help="A whole name. It may hold * and ?.")] = None,
     all_: Annotated[bool, typer.Option("--all", help="All your jobs.")] = False,
     tenant: Annotated[str | None, typer.Option(help="By default, the token's.")] = None,
+    user: Annotated[str | None, typer.Option(help="This user's. For leads and admins.")] = None,
     everyone: Annotated[
         bool, typer.Option("--everyone", help="Colleagues' too. For leads and admins.")
     ] = False,
@@ -40,13 +41,13 @@ def cancel(
 ) -> None:
     """End jobs. A range or a filter reaches only your own."""
     ids = ids or []
-    if not (ids or state or name or all_):
-        raise InvalidInput("Say which jobs to cancel: give ids, --state, --name or --all.")
+    if not (ids or state or name or user or all_):
+        raise InvalidInput("Say which jobs to cancel: give ids, --state, --name, --user or --all.")
     # An unset shell variable must not widen the choice.
-    if "" in (state, name, tenant):
+    if "" in (state, name, tenant, user):
         raise InvalidInput("A filter is empty. Give it a value, or leave it out.")
     with myriad.Client() as client:
-        if is_one_job(ids) and not (state or name or dry_run):
+        if is_one_job(ids) and not (state or name or user or dry_run):
             _cancel_one(client, ids[0], as_json)
             return
         cancellation = client.cancel_many(
@@ -54,6 +55,7 @@ def cancel(
             state=state,
             name=name,
             tenant=tenant,
+            user=user,
             all=all_,
             everyone=everyone,
             validate_only=dry_run,
@@ -61,8 +63,8 @@ def cancel(
     (print_json if as_json else _print_cancellation)(cancellation)
     if spared := cancellation.others_jobs:
         note(
-            f"Spared {counted(spared, 'job')} that you do not own in this tenant. "
-            "A lead reaches those with --everyone, or with --tenant for another tenant's."
+            f"Spared {counted(spared, 'job')} of other users or tenants. To reach those, a lead "
+            "names their tenant with --tenant, and gives --user or --everyone."
         )
 
 
