@@ -1,21 +1,24 @@
 """Has a model answer prompts, and writes its answers as a data set that says so."""
 
+import hashlib
 import json
 import os
+from codecs import BOM_UTF8
 from collections import Counter, deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
 from myriad.client.inference_calls import Inference
 from myriad.client.transfers import file_errors
-from myriad.errors import InvalidInput, NotFound, suggest
-from myriad.files.datasets import LABELLER, DataRow, read_dataset
-from myriad.replies import Reply
+from myriad.errors import Conflict, InvalidInput, NotFound, suggest
+from myriad.files.datasets import LABELLER, LABELLING, DataRow, read_dataset
+from myriad.replies import Endpoint, Reply
 from myriad.resources import Resource
 
 _CALLS_AT_ONCE = 8
@@ -41,14 +44,20 @@ class Labeller:
     labels: Sequence[str]
     max_tokens: int
 
+    def __post_init__(self) -> None:
+        if self.labels and (isinstance(self.labels, str) or len(set(self.labels)) < 2):
+            raise InvalidInput("labels: give two or more to choose from, each by itself.")
+
     def write(
         self, source: Path, path: Path, watch: Callable[[Labelled], object] | None
     ) -> Labelled:
         """Each row is written as it comes, and those that `path` has are not paid for again."""
+        if path.suffix.lower() in (".csv", ".tsv", ".xlsx"):
+            raise InvalidInput(f"{path}: the rows are written as JSON Lines. End it with .jsonl.")
         prompts: list[DataRow] = []
         read_dataset(source, prompts.append, prompts_only=True)
         with file_errors("write", path):
-            unanswered = _unanswered(prompts, path, self._version())
+            unanswered = _unanswered(prompts, path, self._settings)
             state = Labelled(path=path, prompts=len(prompts), rows=len(prompts) - len(unanswered))
             with path.open("ab+") as file, closing(self._rows(unanswered)) as rows:
                 _end_last_line(file)
@@ -79,8 +88,15 @@ class Labeller:
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
-    def _version(self) -> str | None:
-        """None for a route, whose rows each name the model that answered."""
+    @cached_property
+    def _settings(self) -> str:
+        """A digest of all that decides a reply. `max_tokens` only decides whether it is kept."""
+        endpoint = self._endpoint
+        settings = endpoint.version or endpoint.name, self.instructions or "", sorted(self.labels)
+        return hashlib.sha256(json.dumps(settings).encode()).hexdigest()[:12]
+
+    @cached_property
+    def _endpoint(self) -> Endpoint:
         served: dict[str, Any] = {it.name: it for it in self.models.endpoints(tenant=self.tenant)}
         if self.model not in served:
             raise NotFound(
@@ -88,8 +104,8 @@ class Labeller:
                 "`myriad serve` starts a model.",
                 "MODEL_NOT_FOUND",
             )
-        endpoint = served[self.model]
-        return None if endpoint.source == "route" else str(endpoint.version or endpoint.name)
+        endpoint: Endpoint = served[self.model]
+        return endpoint
 
     def _labelled(self, prompt: DataRow) -> dict[str, Any] | None:
         choice = {"label": {"type": "string", "enum": list(self.labels)}}
@@ -109,10 +125,15 @@ class Labeller:
             if error.reason != "CONTEXT_LENGTH_EXCEEDED":
                 raise
             return None
+        if self._endpoint.source in ("job", "remote") and reply.version != self._endpoint.version:
+            raise Conflict(
+                f"{self.model} was updated to {reply.version} during the labelling. "
+                f"The rows that were written are all from {self._endpoint.version}."
+            )
         if (answer := self._answer(reply)) is None:
             return None
-        messages = [*prompt["messages"], answer]
-        return {**prompt, "messages": messages, LABELLER: reply.version or reply.model}
+        marks = {LABELLER: reply.version or reply.model, LABELLING: self._settings}
+        return {**prompt, "messages": [*prompt["messages"], answer], **marks}
 
     def _answer(self, reply: Reply) -> dict[str, Any] | None:
         text = reply.text.strip()
@@ -139,20 +160,32 @@ def _end_last_line(file: IO[bytes]) -> None:
         file.write(b"" if file.read(1) == b"\n" else b"\n")
 
 
-def _unanswered(prompts: Sequence[DataRow], path: Path, version: str | None) -> list[DataRow]:
+def _unanswered(prompts: Sequence[DataRow], path: Path, settings: str) -> list[DataRow]:
     if not (path.exists() and path.stat().st_size):
         return list(prompts)
     rows: list[DataRow] = []
-    labellers = set(read_dataset(path, rows.append, prompts_only=True).labelled_by)
+    facts = read_dataset(path, rows.append, prompts_only=True) if _takes_more_lines(path) else None
     had = Counter(map(_key, rows))
-    if not labellers or (version and labellers != {version}) or had - Counter(map(_key, prompts)):
-        raise InvalidInput(f"{path} holds other rows, or another model's. Choose another file.")
+    if not (facts and facts.labelled_with) or had - Counter(map(_key, prompts)):
+        raise InvalidInput(f"{path} holds other rows. Choose another file.")
+    if facts.labelled_with != (settings,):
+        raise InvalidInput(
+            f"{path} was labelled by {', '.join(facts.labelled_by)}, and the model, the "
+            "instructions or the labels have changed. Choose another file, or delete that one."
+        )
     unanswered = []
     for prompt in prompts:
         had[key := _key(prompt)] -= 1
         if had[key] < 0:
             unanswered.append(prompt)
     return unanswered
+
+
+def _takes_more_lines(path: Path) -> bool:
+    """Not if it has been saved again as a table, as an array or in UTF-16."""
+    with path.open("rb") as file:
+        head = file.read(4096)
+    return head.removeprefix(BOM_UTF8).lstrip().startswith(b"{") and b"\0" not in head
 
 
 def _key(prompt: DataRow) -> str:

@@ -48,6 +48,8 @@ LARGEST_DATASET_BYTES = 200_000_000
 MOST_ROWS = 1_000_000
 # The column that marks a row as model-labelled, and names the model.
 LABELLER = "labelled_by_model"
+# A digest of what else decided such a row's reply.
+LABELLING = "labelled_with"
 
 _MOST_LABELS = 1000
 _LONGEST_LABEL = 200
@@ -94,6 +96,7 @@ class DatasetFacts:
     labels: tuple[str, ...]
     unused_columns: tuple[str, ...]
     labelled_by: tuple[str, ...] = ()
+    labelled_with: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -208,7 +211,7 @@ def read_dataset(
     columns, rows, has_tools = None, 0, False
     labels: dict[str, str] = {}
     seen: set[str] = set()
-    labellers: set[str] = set()
+    marks: dict[str, set[str]] = {LABELLER: set(), LABELLING: set()}
     problems: list[str] = []
     text = open_text(path, LARGEST_DATASET_BYTES, quiet=quiet)
     too_many = InvalidInput(f"{path}: more than the limit of {MOST_ROWS:,} rows.", "TOO_LARGE")
@@ -224,8 +227,9 @@ def read_dataset(
             row = _with_any_reply(row) if prompts_only else row
             columns = columns or _Columns.of(row)
             read = columns.read(row)
-            if is_filled(row.get(LABELLER)) and len(labellers) < _MOST_LABELLERS:
-                labellers.add(text_in(row, LABELLER).strip()[:_LONGEST_LABEL])
+            for name, found in marks.items():
+                if is_filled(row.get(name)) and len(found) < _MOST_LABELLERS:
+                    found.add(text_in(row, name).strip()[:_LONGEST_LABEL])
             if columns.form == "label":
                 _add_label(labels, read["messages"][-1]["content"])
         except (BadRow, BadJson) as problem:
@@ -242,8 +246,8 @@ def read_dataset(
             take(read)
     if problems or columns is None:
         raise InvalidInput("\n".join(problems) or f"{path}: there are no rows.", "INVALID_DATASET")
-    unused = sorted(seen - columns.used - {"", LABELLER, *_TOOLS * has_tools})[:50]
-    named = (tuple(sorted(each)) for each in (labels.values(), unused, labellers))
+    unused = sorted(seen - columns.used - {"", *marks, *_TOOLS * has_tools})[:50]
+    named = (tuple(sorted(each)) for each in (labels.values(), unused, *marks.values()))
     return DatasetFacts(columns.form, rows, *named)
 
 
@@ -257,7 +261,10 @@ def _with_any_reply(row: Row) -> Row:
             return rest | {"messages": [*asked, message_from("assistant", "?")]}
     if rest.keys().isdisjoint(_QUESTIONS):
         found = ", ".join(row)[:200] or "nothing"
-        raise BadRow(f"a row needs `prompt`, `text` or `messages`. Found: {found}.")
+        raise BadRow(
+            f"a row needs `prompt`, `text` or `messages`. Found: {found}. "
+            "A table names its columns in its first line."
+        )
     return rest | {"completion": "?"}
 
 

@@ -206,9 +206,45 @@ def test_labelled_rows_are_marked_and_a_second_run_pays_only_for_the_rest(
     version = admin.datasets.add(out)
     assert (version.labelled_by, version.unused_columns) == (("strong@1",), ())
     assert admin.models.evaluate("weak", "taught")[0].labelled_by == ("strong@1",)
-    for model, file in (("weak", out), ("strong", prompts)):
+    prompts.with_suffix(".txt").write_bytes(prompts.read_bytes())
+    for model, file in (("weak", out), ("strong", prompts.with_suffix(".txt"))):
         with pytest.raises(myriad.InvalidInput, match="Choose another file"):
             admin.datasets.label(prompts, model, file)
+
+
+def test_labelling_goes_on_only_with_the_settings_that_it_began_with(
+    admin, provider, data, tmp_path
+):
+    out, first = tmp_path / "out.jsonl", {"instructions": "Sort.", "labels": ["low", "high"]}
+    admin.datasets.label(data, "strong", out, **first)
+    out.write_text(begun := "".join(out.read_text().splitlines(keepends=True)[:3]))
+    provider.heard = []
+    for change in ({"instructions": "Guess."}, {"instructions": None}, {"labels": ["low", "mid"]}):
+        with pytest.raises(myriad.InvalidInput, match="have changed"):
+            admin.datasets.label(data, "strong", out, **first | change)
+    (resaved := tmp_path / "resaved.jsonl").write_text(begun, "utf-16")
+    for file, change in ((resaved, {}), (tmp_path / "a.csv", {}), (out, {"labels": ["low,high"]})):
+        with pytest.raises(myriad.InvalidInput):
+            admin.datasets.label(data, "strong", file, **first | change)
+    assert (out.read_text(), provider.heard) == (begun, [])
+    same = first | {"labels": ["high", "low"], "max_tokens": 900}
+    assert admin.datasets.label(data, "strong", out, **same).rows == ROWS
+
+
+def test_labelling_stops_when_its_model_is_updated(admin, provider, tmp_path):
+    def register(model):
+        admin.models.add_remote("changing", model, base_url=provider.url)
+
+    register("weak")
+    prompts = write_rows(tmp_path / "many.jsonl", [{"prompt": str(n)} for n in range(80)])
+    with pytest.raises(myriad.Conflict, match="was updated to changing@2"):
+        admin.datasets.label(
+            prompts,
+            "changing",
+            out := tmp_path / "out.jsonl",
+            watch=lambda state: state.rows == 1 and register("strong"),
+        )
+    assert admin.datasets.add(out).labelled_by == ("changing@1",)
 
 
 def test_labelling_keeps_what_was_paid_for_and_goes_on_in_an_edited_file(
