@@ -72,8 +72,9 @@ def batch_of(text, step):
 def accumulate(model, rows):
     """Adds these rows' part of the batch's gradient, and returns their part of its loss."""
     total = 0.0
+    has_bf16 = rows.is_cuda and torch.cuda.is_bf16_supported(including_emulation=False)
     for micro in rows.split(MICRO_BATCH) if len(rows) else ():
-        with torch.autocast("cuda", torch.bfloat16, enabled=rows.is_cuda):
+        with torch.autocast("cuda", torch.bfloat16, enabled=has_bf16):
             logits = model(micro[:, :-1]).flatten(0, 1)
             loss = functional.cross_entropy(logits, micro[:, 1:].flatten()) * len(micro) / BATCH
         loss.backward()

@@ -3,7 +3,7 @@
 import socket
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 from torch.distributed.tensor import DTensor, distribute_tensor
 from torch.nn.parallel import DistributedDataParallel
 
+from myriad_modelbuilder.models.serving.engine.loader import arithmetic_type
 from myriad_modelbuilder.models.tuning.messages import Gang
 from myriad_modelbuilder.models.tuning.packs import GPU_PACK_TOKENS, PACK_TOKENS
 
@@ -39,6 +40,11 @@ class Ranks:
 
     def most(self, values: Sequence[float]) -> list[float]:
         return self._reduce(values, dist.ReduceOp.MAX)
+
+    def agreed(self) -> "Ranks":
+        """Ranks send each other weights, so all compute in fp32 if any has to."""
+        needs_fp32 = self.most([self.dtype == torch.float32])[0]
+        return replace(self, dtype=torch.float32) if needs_fp32 else self
 
     def autocast(self) -> AbstractContextManager[Any]:
         is_mixed = self.dtype != torch.float32
@@ -104,14 +110,14 @@ def joined(gang: Gang, rank: int, scratch: Path | None) -> Iterator[Ranks]:
         gpu, backend = torch.device("cuda", gang.own_ranks.index(rank)), "nccl"
         torch.cuda.set_device(gpu)
         torch.cuda.init()  # Or a device mesh would choose a GPU again, by the rank.
-        device = {"device": gpu, "dtype": torch.bfloat16, "pack_tokens": GPU_PACK_TOKENS}
+        device = {"device": gpu, "dtype": arithmetic_type(), "pack_tokens": GPU_PACK_TOKENS}
     if count == 1:
         yield Ranks(**device)
         return
     try:
         store = _store(gang, rank, scratch)
         dist.init_process_group(backend, store=store, rank=rank, world_size=count, timeout=_TIMEOUT)
-        yield Ranks(rank, count, gang.is_sharded, **device)
+        yield Ranks(rank, count, gang.is_sharded, **device).agreed()
     except RuntimeError as error:
         # Gloo raises no class of its own, but names its source file.
         if isinstance(error, dist.DistError) or "/gloo/" in str(error):

@@ -51,12 +51,18 @@ def check_folder(folder: Path) -> None:
         raise cannot_load("it is an adapter, and not a whole model.")
 
 
+def arithmetic_type() -> torch.dtype:
+    """Older GPUs only emulate bf16, and in their fp16 a model trained in bf16 may overflow."""
+    has_bf16 = torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.bfloat16 if has_bf16 else torch.float32
+
+
 def load_model(folder: Path, auto_class: Any, dtype: Any = None, device: str | None = None) -> Any:
     transformers.logging.disable_progress_bar()
     on_gpu = torch.cuda.is_available()
     model, found = auto_class.from_pretrained(
         folder,
-        dtype=dtype or (torch.bfloat16 if on_gpu else torch.float32),
+        dtype=dtype or arithmetic_type(),
         use_safetensors=True,
         output_loading_info=True,
         **LOCAL_ONLY,
