@@ -93,6 +93,22 @@ def test_all_comes_back_as_it_was_stored(storage):
     assert items == [{"id": "a"}, {"id": "b\0"}]
 
 
+def test_an_ended_batch_goes_after_30_days_but_never_before_its_results(storage):
+    def left_after(days):
+        asyncio.run(storage.sweep(time.time() + days * 86400))
+        return {each.id for each in storage.batches.list(ANN, PageQuery())}
+
+    (running, _), (answered, _) = stock(storage), stock(storage)
+    storage.batches.advance(answered.id, ["in_progress"], "completed")
+    storage.batches.add(ANN, failed := new_batch(running.input_file_id))
+    storage.batches.advance(failed.id, ["validating"], "failed")
+    assert left_after(30) == {running.id, answered.id, failed.id}
+    storage.files.withdraw(ANN, answered.output_file_id)
+    assert left_after(31) == {running.id, answered.id}
+    storage.files.withdraw(ANN, answered.error_file_id)
+    assert left_after(31) == {running.id}
+
+
 def test_a_lead_above_reaches_a_batch_but_no_conversation(storage):
     batch, response = stock(storage)
     lead = Caller("lee", "animals", Role.LEAD, below={"birds"})

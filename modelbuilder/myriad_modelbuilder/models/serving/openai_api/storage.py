@@ -19,7 +19,7 @@ from myriad_modelbuilder.models.serving.openai_api.batches.files import (
     FileStore,
     is_in_use,
 )
-from myriad_modelbuilder.models.serving.openai_api.batches.store import BatchStore
+from myriad_modelbuilder.models.serving.openai_api.batches.store import BatchStore, is_outdated
 from myriad_modelbuilder.models.serving.openai_api.responses.store import ResponseStore
 from myriad_modelbuilder.store.serving import api_files, batches, stored_responses
 
@@ -50,14 +50,15 @@ class ApiStorage:
     async def run(self) -> None:
         while True:
             self._sweep_due.clear()
-            now_unix_s = time.time()
             with suppress(Unavailable):
-                await self._delete(
-                    and_(api_files.c.expires_unix_s < now_unix_s, ~is_in_use()),
-                    stored_responses.c.expires_unix_s < now_unix_s,
-                )
+                await self.sweep(time.time())
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._sweep_due.wait(), _SWEEP_EVERY_S)
+
+    async def sweep(self, now_unix_s: float) -> None:
+        await _delete(self.files, and_(api_files.c.expires_unix_s < now_unix_s, ~is_in_use()))
+        await _delete(self.batches, is_outdated(now_unix_s))
+        await _delete(self.responses, stored_responses.c.expires_unix_s < now_unix_s)
 
     def tenants(self) -> set[str]:
         return tenants_in(self._engine, _KINDS.values())
@@ -79,19 +80,18 @@ class ApiStorage:
         self.on_batches_changed()
 
     async def delete(self, tenant: str) -> None:
-        def delete_batches() -> None:
-            with transaction(self._engine) as connection:
-                connection.execute(batches.delete().filter_by(tenant=tenant))
-
-        await asyncio.to_thread(delete_batches)
-        await self._delete(api_files.c.tenant == tenant, stored_responses.c.tenant == tenant)
-
-    async def _delete(self, files: ColumnElement[bool], responses: ColumnElement[bool]) -> None:
-        for store, which in ((self.files, files), (self.responses, responses)):
-            while await asyncio.to_thread(store.delete_some, which):
-                pass
+        await _delete(self.batches, batches.c.tenant == tenant)
+        await _delete(self.files, api_files.c.tenant == tenant)
+        await _delete(self.responses, stored_responses.c.tenant == tenant)
 
     def _bytes(self, table: Table, tenant: str) -> int:
         query = select(func.sum(table.c.size_bytes)).where(table.c.tenant == tenant)
         with transaction(self._engine) as connection:
             return int(connection.scalar(query) or 0)
+
+
+async def _delete(
+    store: FileStore | BatchStore | ResponseStore, which: ColumnElement[bool]
+) -> None:
+    while await asyncio.to_thread(store.delete_some, which):
+        pass

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple, Self
 
-from sqlalchemy import Connection, Engine, RowMapping, func, select
+from sqlalchemy import ColumnElement, Connection, Engine, RowMapping, and_, exists, func, select
 
 from myriad.errors import Conflict, NotFound, Overloaded
 from myriad.replies import TokenUsage
@@ -21,6 +21,9 @@ from myriad_modelbuilder.models.serving.openai_api.responses.writer import token
 from myriad_modelbuilder.store.serving import api_file_parts, api_files, batches
 
 _MOST_UNFINISHED = 100
+# From the close of its window.
+_KEPT_S = 30 * 86400
+_DELETED_AT_ONCE = 500
 _STAGES = ("in_progress", "finalizing", "completed", "failed", "expired", "cancelling", "cancelled")
 _columns = batches.c
 
@@ -106,7 +109,11 @@ class BatchStore:
         with transaction(self._engine) as connection:
             if row := connection.execute(query).mappings().first():
                 return Batch.from_row(row)
-        raise NotFound(f"You have no batch {batch_id[:80]!r}.", "BATCH_NOT_FOUND")
+        raise NotFound(
+            f"You have no batch {batch_id[:80]!r}. One is kept for {_KEPT_S // 86400} days after "
+            "its window, or for as long as its results.",
+            "BATCH_NOT_FOUND",
+        )
 
     def list(self, caller: Caller, query: PageQuery) -> Sequence[Batch]:
         own = _columns.tenant == caller.acting_for(query.tenant), managed_by(batches, caller)
@@ -165,9 +172,25 @@ class BatchStore:
                     _publish_files(connection, batch)
         return batch
 
+    def delete_some(self, which: ColumnElement[bool]) -> bool:
+        """False once there are none."""
+        some = select(_columns.id).where(which).limit(_DELETED_AT_ONCE).correlate(None)
+        with transaction(self._engine) as connection:
+            return bool(connection.execute(batches.delete().where(_columns.id.in_(some))).rowcount)
+
     def _read(self, query: Any) -> Sequence[Batch]:
         with transaction(self._engine) as connection:
             return [Batch.from_row(row) for row in connection.execute(query).mappings()]
+
+
+def is_outdated(now_unix_s: float) -> ColumnElement[bool]:
+    """A batch is the way to its results, so it stays for as long as they do."""
+    results = _columns.output_file_id, _columns.error_file_id
+    return and_(
+        _columns.expires_unix_s < now_unix_s - _KEPT_S,
+        _columns.status.not_in(UNFINISHED),
+        *(~exists().where(api_files.c.id == file_id) for file_id in results),
+    )
 
 
 def _publish_files(connection: Connection, batch: Batch) -> None:
