@@ -197,6 +197,8 @@ def _unknown_url(path: str, routes: Sequence[GuardedRoute]) -> errors.NotFound:
     beside = (each.path for each in routes if _first_segment(each.path) == _first_segment(path))
     choices = sorted({each for each in beside if "{" not in each})
     hint = f" Choose from: {', '.join(choices)}." if 0 < len(choices) <= _MOST_PATHS_OFFERED else ""
+    if any(each.path == f"/v1{path}" for each in routes):
+        hint = " End the client's base URL with /v1."
     return errors.NotFound(f"There is no {path[:100]}.{hint}", "UNKNOWN_URL")
 
 

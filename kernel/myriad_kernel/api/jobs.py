@@ -6,7 +6,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import suppress
 
-from myriad.errors import Conflict, InvalidInput
+from myriad.errors import Conflict, InvalidInput, NotFound
 from myriad.resources import EventType, JobState, Plan, Role
 from myriad.specs.any_job import JobChanges
 from myriad.specs.jobs import HIDDEN
@@ -41,6 +41,11 @@ _MOST_EVENTS_AT_ONCE = 100
 def visible_job(controller: Controller, job_id: str, caller: Caller) -> JobRecord:
     """Another tenant's job is not found, rather than forbidden, so that ids reveal nothing."""
     controller.settle()
+    if not job_id[-1:].isdecimal():  # People give the name that a model is served as.
+        for named in controller.state.jobs_with_tasks.values():
+            if job_id and named.spec.name == job_id and named.tenant == caller.tenant:
+                problem = f"{job_id[:80]!r} is the name of {named.id}. Give that id."
+                raise NotFound(problem, "JOB_NOT_FOUND")
     job = controller.find(number_in(job_id, "job"))
     if job is None or not caller.may_see(job.tenant):
         raise not_found(job_id, "job")

@@ -53,7 +53,7 @@ class Datasets(Versions[Via, DatasetVersion]):
         progress: Progress | None = None,
     ) -> str:
         """A reference for a job. A file is registered, unless some version has its content."""
-        if is_reference(source):
+        if is_reference(source, of_model=False):
             return str(source)
         options = {"reuse_earlier": True, "validate_only": validate_only}
         with using_encoding(encoding):

@@ -114,7 +114,7 @@ class Models(Versions[Via, ModelVersion]):
         progress: Progress | None = None,
     ) -> str:
         """A reference for a job. A folder or a hub id is registered, unless some version has it."""
-        if is_reference(source):
+        if is_reference(source, of_model=True):
             return str(source)
         options = {"reuse_earlier": True, "validate_only": validate_only}
         return self._add(source, None, base, None, tenant, progress, **options).reference

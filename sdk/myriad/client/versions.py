@@ -9,6 +9,7 @@ from myriad.client.parts import Part, Via, one_call
 from myriad.client.rpc import Call, one
 from myriad.client.transfers import call, pages
 from myriad.registry import Version
+from myriad.specs.loading import is_other_folder
 from myriad.validation import Name, validate
 
 V = TypeVar("V", bound=Version)
@@ -18,13 +19,13 @@ _REFERENCE = re.compile(r"\w[\w.-]*(@[\w.-]+)?")
 _FILE_SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".txt", ".safetensors", ".bin")
 
 
-def is_reference(source: Source) -> bool:
+def is_reference(source: Source, of_model: bool) -> bool:
     """Whether this names something registered. As in transformers, a local path comes first."""
     return (
         isinstance(source, str)
         and bool(_REFERENCE.fullmatch(source))
         and not looks_like_file(source)
-        and not os.path.lexists(source)
+        and (not os.path.lexists(source) or is_other_folder(source, Path(), of_model))
     )
 
 

@@ -20,6 +20,19 @@ from myriad.specs.scaling import Autoscale
 from myriad.validation import Count, Duration, Name, Spec, field_error, field_name
 
 _KINDS = ("train", "gang", "finetune", "serve", "command")
+# What transformers, peft and Axolotl call a fine-tune's fields.
+_TUNING_NAMES = {
+    **dict.fromkeys(("base_model", "model_name", "model_name_or_path"), "model"),
+    **dict.fromkeys(("dataset", "datasets", "train_dataset", "train_file"), "data"),
+    **dict.fromkeys(("eval_dataset", "validation_file"), "eval_data"),
+    **dict.fromkeys(("batch_size", "per_device_train_batch_size"), "global_batch"),
+    **dict.fromkeys(("num_epochs", "num_train_epochs"), "epochs"),
+    **dict.fromkeys(("max_length", "max_seq_length", "sequence_len"), "seq_len"),
+    **dict.fromkeys(("r", "lora_r"), "lora_rank"),
+    "lr": "learning_rate",
+    "max_steps": "steps",
+    "output_dir": "output",
+}
 _REAL_AND_SIMULATED: dict[str, tuple[type[Spec], type[Spec]]] = {
     "finetune": (FinetuneSpec, SimulatedFinetuneSpec),
     "serve": (ServeSpec, SimulatedServeSpec),
@@ -61,6 +74,8 @@ def _simulates(kind: str, flag: object, keys: Mapping[str, Any]) -> bool:
         raise field_error(keys["simulate"], "should be true or false") from None
     real, simulated = (spec.model_fields for spec in _REAL_AND_SIMULATED[kind])
     for name, key in keys.items():
+        if kind == "finetune" and not simulates and name in _TUNING_NAMES:
+            raise field_error(key, f"unknown field. Did you mean {_TUNING_NAMES[name]!r}?")
         if simulates and name in real and name not in simulated:
             raise field_error(key, "only a real job has this. Leave it out, or `simulate`")
         if not simulates and name in simulated and name not in real:

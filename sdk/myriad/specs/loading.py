@@ -23,6 +23,7 @@ ClusterSource = ClusterSpec | Mapping[str, Any] | str | os.PathLike[str]
 
 JOB_SPEC = cast("type[JobSpec]", TaggedJobSpec)
 _DATA_SUFFIXES = (".jsonl", ".json", ".csv", ".tsv")
+_MODEL_CONFIGS = ("config.json", "adapter_config.json")
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 
@@ -94,9 +95,11 @@ def with_model_config(spec: JobSpec, folder: Path) -> JobSpec:
 def _with_absolute_paths(spec: JobSpec, folder: Path) -> JobSpec:
     """A real job's paths are relative to its file. Names and hub ids stay as they are."""
 
-    def located(reference: Any) -> Any:
+    def located(field: str, reference: Any) -> Any:
         if isinstance(reference, dict):
-            return {name: located(each) for name, each in reference.items()}
+            return {name: located(field, each) for name, each in reference.items()}
+        if field != "files" and is_other_folder(reference, folder, field in ("model", "adapters")):
+            return reference
         # os.path's tests, unlike Path's, do not raise on a name that is too long.
         starts_here = os.path.lexists(folder / reference.partition("/")[0])
         is_file = reference.lower().endswith(_DATA_SUFFIXES) and not reference.startswith("~")
@@ -104,9 +107,10 @@ def _with_absolute_paths(spec: JobSpec, folder: Path) -> JobSpec:
 
     if not isinstance(spec, RealJobSpec):
         return spec
-    changes = {name: located(value) for name, value in reference_fields(spec).items()}
+    changes = {name: located(name, value) for name, value in reference_fields(spec).items()}
     if isinstance(spec, ServeSpec) and spec.engine.files:
-        changes["engine"] = spec.engine.model_copy(update={"files": located(spec.engine.files)})
+        files = located("files", spec.engine.files)
+        changes["engine"] = spec.engine.model_copy(update={"files": files})
     return spec.model_copy(update=changes)
 
 
@@ -130,6 +134,13 @@ def _read_model(name: str, folder: Path) -> ModelSource:
 def _model_in(path: Path, name: str) -> ModelSource:
     fields = {"name": name, "config": read_document(path).data}
     return validate(ModelSource, fields, lambda _: str(path))
+
+
+def is_other_folder(name: str, folder: Path, of_model: bool) -> bool:
+    """Whether a folder only shares a registered name, as a project's does with its model."""
+    path = folder / name
+    holds_model = of_model and any(os.path.lexists(path / each) for each in _MODEL_CONFIGS)
+    return name[:1].isalnum() and "/" not in name and os.path.isdir(path) and not holds_model  # noqa: PTH112
 
 
 def is_hub_id(name: str, folder: Path) -> bool:

@@ -20,6 +20,21 @@ def test_paths_become_pinned_references_and_names_stay(user):
     assert published(user, **job) == spec
 
 
+def test_a_folder_hides_a_registered_name_only_if_it_could_be_meant(user):
+    Path("support").mkdir(), model_folder("base")
+    spec = published(user, kind="finetune", model="support", data="base")
+    assert (spec.model, spec.data) == ("support", "base")
+    spec = published(user, kind="serve", model="base", adapters={"a": "support"})
+    assert (spec.model, spec.adapters) == ("base@1", {"a": "support"})
+    with pytest.raises(InvalidInput, match="safetensors"):
+        user.models.ensure("./support")
+
+
+def test_other_tuners_names_for_fields_get_ours():
+    with pytest.raises(InvalidInput, match=r"dataset: unknown field\. Did you mean 'data'"):
+        load_job({"kind": "finetune", "model": "m", "dataset": "d"})
+
+
 def test_a_serving_jobs_adapters_go_on_its_model_in_its_tenant(site):
     model_folder("base"), adapter_folder("cards")
     adapters = {"a": "cards", "b": "loans@prod"}

@@ -173,6 +173,7 @@ def test_a_file_as_windows_saves_it_gives_the_same(api, encoding):
         ("\n", "empty_file", None),
         (lines(request("é")).encode("cp1252"), "invalid_file", None),
         (json.dumps(request("a"), indent=2), "invalid_json_line", 1),
+        (json.dumps([request("a")], indent=2), "invalid_json_line", 1),
         (lines(request("a"), request("a")), "duplicate_custom_id", 2),
         (lines(request("a") | {"url": "/v1/embeddings"}), "url_mismatch", 1),
         ("\n" + lines(request("a", model="ecco")), "model_not_found", 2),

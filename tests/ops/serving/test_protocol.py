@@ -88,6 +88,22 @@ def test_a_body_that_is_no_json_object_is_refused(raw, body):
     assert error_of(raw.post("chat/completions", content=body)) == (400, "invalid_json")
 
 
+def test_a_newcomers_slips_are_told_what_to_do(api, admin):
+    version = admin.models.get("echo").reference
+    for changed, model, advice in (
+        ({"base_url": str(api.base_url).removesuffix("v1/")}, "echo", "base URL with /v1"),
+        ({"api_key": "sk-abc"}, "echo", "myriad token create"),
+        ({}, version, f"{version} is served as 'echo'"),
+        ({}, "gpt-4o", "`myriad serve` starts a model"),
+    ):
+        with pytest.raises(openai.APIStatusError, match=advice):
+            api.with_options(**changed).chat.completions.create(model=model, messages=user("Hi"))
+    job = admin.submit({"kind": "serve", "name": "front", "model": "echo"})
+    with pytest.raises(myriad.NotFound, match=f"'front' is the name of {job.id}"):
+        admin.cancel("front")
+    admin.cancel(job.id)
+
+
 def test_wrong_paths_methods_models_and_tasks_have_openais_shape(raw, api):
     assert error_of(raw.post("moderations", json={})) == (404, "unknown_url")
     assert "/v1/chat/completions" in raw.post("chat", json={}).json()["error"]["message"]

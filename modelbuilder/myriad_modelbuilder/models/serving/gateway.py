@@ -69,9 +69,15 @@ class Gateway:
         raise self.not_found(tenant, name)
 
     def not_found(self, tenant: str, name: str) -> NotFound:
-        names = [endpoint.name for endpoint in self.models(tenant)]
-        hint = suggest(name, names) if names else "Start one with `myriad serve`."
-        return NotFound(f"model: nothing answers as {name[:256]!r}. {hint}", "MODEL_NOT_FOUND")
+        endpoints, registered = self.models(tenant), name.rpartition("/")[2]
+        hint = suggest(name, (each.name for each in endpoints)) + " " if endpoints else ""
+        hint += "`myriad serve` starts a model." * (not hint.startswith("Did you"))
+        for each in endpoints:
+            if each.version and registered in (each.version, each.version.partition("@")[0]):
+                hint = f"{each.version} is served as {each.name!r}."
+        return NotFound(
+            f"model: nothing answers as {name[:256]!r}. {hint}".strip(), "MODEL_NOT_FOUND"
+        )
 
     async def chat(
         self, caller: Caller, spec: ChatSpec, stream: bool, choices: int = 1, form: Form = "chat"

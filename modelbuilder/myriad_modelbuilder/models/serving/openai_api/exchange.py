@@ -17,6 +17,7 @@ from myriad_modelbuilder.models.serving.openai_api.bodies import refuse
 
 # Where OpenAI has a code of its own. Any other is the reason in lower case.
 _CODES = {401: "invalid_api_key", 429: "rate_limit_exceeded"}
+_UNKNOWN_KEY = "This server does not know the API key. `myriad token create` makes one."
 # An error about one field starts with its path.
 _FIELD = re.compile(r"([\w.\[\]]+): ")
 _STREAM_HEADERS = [
@@ -115,7 +116,7 @@ def json_response(document: Mapping[str, Any]) -> Response:
 def error_document(error: MyriadError, status: int) -> dict[str, Any]:
     field = _FIELD.match(str(error))
     described = {
-        "message": str(error),
+        "message": _UNKNOWN_KEY if error.reason == "TOKEN_UNKNOWN" else str(error),
         "type": _error_type(status),
         "param": field[1] if field else None,
         "code": _CODES.get(status, error.reason.lower()),

@@ -17,6 +17,7 @@ from myriad_modelbuilder.models.serving.openai_api.documents import Document
 
 MOST_REQUESTS = 50_000
 _MOST_PROBLEMS = 20
+_LINE_FORM = 'Write each request on one line, as {"custom_id": …, "body": {"model": …}}.'
 
 
 class Line(Spec):
@@ -76,6 +77,9 @@ async def survey(content: AsyncIterator[bytes], endpoint: str) -> Survey:
                     "too_many_tasks", f"A batch may have {MOST_REQUESTS:,} requests.", number
                 )
                 break
+            if found.requests == 1 and text.lstrip().startswith("["):
+                found.note("invalid_json_line", f"The file is a JSON array. {_LINE_FORM}", number)
+                break
             _survey_line(found, number, text, endpoint, lines_by_id)
             if len(found.problems) >= _MOST_PROBLEMS:
                 break
@@ -92,8 +96,7 @@ def _survey_line(
     try:
         line = parse_line(text)
     except InvalidInput as error:
-        hint = " Write each request on one line." * (error.reason == "INVALID_JSON")
-        found.note("invalid_json_line", f"{error}{hint}", number)
+        found.note("invalid_json_line", f"{error} {_LINE_FORM}", number)
         return
     if (first := lines_by_id.setdefault(line.custom_id, number)) != number:
         found.note("duplicate_custom_id", f"custom_id: line {first} has the same.", number)
