@@ -3,8 +3,10 @@
 import hashlib
 from dataclasses import replace
 
+from myriad.dates import format_date
 from myriad.errors import Conflict, InvalidInput
 from myriad.specs.any_job import JobSpec
+from myriad.specs.jobs import RangedJobSpec
 from myriad.specs.real_jobs import combinations_in, refuse_previews, with_variables
 from myriad.units import counted, format_bytes
 from myriad.v1 import jobs_pb2 as pb
@@ -65,6 +67,7 @@ def admissions(
     """Each job with its variables. They differ in nothing else, so one verdict serves for all."""
     combinations = combinations_in(spec)
     _require_room(controller.state, tenant, len(combinations))
+    _require_future_deadline(controller, spec)
     if combinations[1:]:
         each_bytes = len(with_variables(spec, {}).model_dump_json().encode())
         variables_bytes = sum(len(value) for each in combinations for value in each.values())
@@ -115,6 +118,15 @@ def _earlier(controller: Controller, tenant: str, submission: Submission) -> Job
             "REQUEST_ID_REUSED",
         )
     return job
+
+
+def _require_future_deadline(controller: Controller, spec: JobSpec) -> None:
+    """The spec cannot check this, since a stored job must open after its deadline too."""
+    due_unix_s = spec.deadline_unix_s if isinstance(spec, RangedJobSpec) else None
+    if due_unix_s and due_unix_s <= controller.timeline.unix_s(controller.clock.now_s):
+        raise InvalidInput(
+            f"deadline: {format_date(due_unix_s)} has passed. Give a later one, or leave it out."
+        )
 
 
 def _require_room(state: ClusterState, tenant: str, more: int) -> None:

@@ -37,6 +37,13 @@ def test_a_training_job_is_placed_run_and_watched(client):
     eventually(lambda: client.cluster().chips_free == 192)
 
 
+def test_a_deadline_that_has_passed_is_refused(client):
+    ranged = TRAIN | {"chips": {"min": 8, "max": 8}}
+    with pytest.raises(myriad.InvalidInput, match=r"deadline: 2020-03-01 .* has passed"):
+        client.submit(ranged | {"deadline": "2020-03-01 09:00"})
+    assert client.submit(ranged | {"deadline": "2999-03-01"}).spec.deadline_unix_s
+
+
 def test_a_lora_job_and_four_replicas_each_show_a_runner_up(client):
     model = {"model": "llama3-70b", "simulate": True}
     lora = client.submit(TRAIN | model | {"kind": "finetune", "chips": 16, "steps": 10**6})
