@@ -82,7 +82,7 @@ def micro_batch_compute(run: TrainingRun, layout: Layout, machine: Machine) -> C
         layout.flash_attention,
         layout.recompute,
     )
-    return _compute(run, layer_slice(run.shape, layout), batch, machine)
+    return _compute(run.of_one_sequence, layer_slice(run.shape, layout), batch, machine)
 
 
 @lru_cache(maxsize=8192)

@@ -1,6 +1,6 @@
 """What is trained, apart from how it is spread over chips."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -78,6 +78,11 @@ class TrainingRun:
     def prediction_layers(self) -> int:
         """Multi-token prediction is a pre-training objective; fine-tuning drops it."""
         return self.shape.prediction_layers if self.method == "pretrain" else 0
+
+    @cached_property
+    def of_one_sequence(self) -> "TrainingRun":
+        """A key for what the batch does not change. A search across pools tries many batches."""
+        return replace(self, global_batch=1)
 
     @cached_property
     def model_flops(self) -> float:

@@ -25,6 +25,7 @@ from myriad.validation import validate
 
 _methods = Methods(jobs_pb2, cluster_pb2, scheduler_pb2, access_pb2)
 _call, _pages = _methods.call, _methods.pages
+_LONG_PLANNING_S = 600.0
 
 
 class Calls(Inference[Via]):
@@ -206,7 +207,9 @@ def submit(spec: JobSpec, request_id: str | None, validate_only: bool) -> Call[A
     fields = {"request_id": request_id or str(uuid.uuid4()), "validate_only": validate_only}
     if is_sweep(spec):
         return _call("SubmitSweep", many(Job, "jobs"), spec=spec, **fields)
-    return _call("SubmitJob", one(Job), spec=spec, **fields)
+    call = _call("SubmitJob", one(Job), spec=spec, **fields)
+    # The server searches layouts for each size, each division of it, and each pool.
+    return call.within(_LONG_PLANNING_S) if spec.has_range and spec.pools[1:] else call
 
 
 def log(job_id: str, follow: bool) -> Resume[LogChunk]:

@@ -44,17 +44,24 @@ class LayoutSearch:
     """Yields the layouts of a space that fit in memory, fastest first.
 
     With `per_sequence`, a layout whose replicas have room for more than the batch is credited
-    with that room. It ranks layouts for a batch that is not settled yet.
+    with that room. It ranks layouts for a batch that is not settled yet. Searches on the same
+    chips that differ only in their batch or pins may share their `layer_times`.
     """
 
-    def __init__(self, space: LayoutSpace, chips: IdealChips, per_sequence: bool = False) -> None:
+    def __init__(
+        self,
+        space: LayoutSpace,
+        chips: IdealChips,
+        per_sequence: bool = False,
+        layer_times: dict[Hashable, LayerTime] | None = None,
+    ) -> None:
+        self._layer_times = {} if layer_times is None else layer_times
         self._space, self._run, self._chips = space, space.run, chips
         self._system, self._per_sequence = chips.pool.system, per_sequence
         self._machine = machine_for(self._run, self._system)
         self._recomputes = space.recomputes()
         self._bounds = StepBounds(self._run, self._system, space.chips)
         self._sequence_times: dict[Hashable, tuple[LayerTime, float]] = {}
-        self._layer_times: dict[Hashable, LayerTime] = {}
         self._splits_fitting: dict[tuple[int, ...], bool] = {}
         self._heap: list[_Node] = []
         self._order = itertools.count()
@@ -126,7 +133,7 @@ class LayoutSearch:
 
     def _push_family(self, split: Layout, size: int, recompute: int) -> None:
         """Under its layers' true time. `recompute` is a place in the list of those allowed."""
-        key = (layer_key(self._run, split), size, recompute)
+        key = (layer_key(self._run, split), size, self._recomputes[recompute])
         if (layer := self._layer_times.get(key)) is None:
             if not self._can_fit(split):
                 return

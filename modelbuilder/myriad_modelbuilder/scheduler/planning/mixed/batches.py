@@ -10,8 +10,7 @@ from myriad_modelbuilder.scheduler.planning.ideal_chips import IdealChips
 from myriad_modelbuilder.scheduler.planning.mixed.job import MixedJob
 from myriad_modelbuilder.scheduler.planning.mixed.shares import in_proportion
 from myriad_modelbuilder.scheduler.planning.mixed.solver import Portion, divide
-from myriad_modelbuilder.scheduler.planning.search import LayoutSearch
-from myriad_modelbuilder.scheduler.planning.space import LayoutSpace, split_of
+from myriad_modelbuilder.scheduler.planning.space import split_of
 
 # Layouts take their batch in steps of dp × micro_batch, so a slower one may waste less.
 _LAYOUTS_OFFERED = 8
@@ -67,8 +66,7 @@ def _menu(job: MixedJob, side: IdealChips, batch: int) -> dict[Layout, float]:
         if rest:
             return {}
         pins = pins.model_copy(update={"dp": dp})
-    space = LayoutSpace(replace(job.run, global_batch=batch), side.pool.system, side.count, pins)
-    timed = LayoutSearch(space, side, per_sequence=True).varied(_LAYOUTS_OFFERED)
+    timed = job.search(side, batch, pins, per_sequence=True).varied(_LAYOUTS_OFFERED)
     return {layout: batch / step_s for layout, step_s in timed}
 
 

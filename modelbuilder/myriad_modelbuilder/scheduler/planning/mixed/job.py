@@ -1,12 +1,13 @@
 """A training job that spans pools, on their ideal chips."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from myriad.specs.jobs import Layout as Pins
 from myriad_hwsim.training import Layout, Ranks, TrainingRun
 from myriad_hwsim.training.mixed import BatchSplit, Bridge, LayerSplit, estimate_mixed
+from myriad_hwsim.training.stage import LayerTime
 from myriad_modelbuilder.scheduler.planning.candidate import Alone
 from myriad_modelbuilder.scheduler.planning.ideal_chips import IdealChips
 from myriad_modelbuilder.scheduler.planning.search import LayoutSearch
@@ -42,8 +43,17 @@ class MixedJob:
         return estimate_mixed(self.run, split, ranks, self.bridge_bytes_per_s).time.step_s
 
     def alone(self, side: IdealChips, batch: int) -> Alone | None:
+        best = self.search(side, batch, Pins()).next_fastest()
+        return None if best is None else Alone(batch, batch * self.run.seq_len / best.step_s)
+
+    def search(
+        self, side: IdealChips, batch: int, pins: Pins, per_sequence: bool = False
+    ) -> LayoutSearch:
+        """Of one pool's layouts, for a part of the batch."""
         run = replace(self.run, global_batch=batch)
-        best = LayoutSearch(
-            LayoutSpace(run, side.pool.system, side.count, Pins()), side
-        ).next_fastest()
-        return None if best is None else Alone(batch, run.tokens_per_step / best.step_s)
+        space = LayoutSpace(run, side.pool.system, side.count, pins)
+        return LayoutSearch(space, side, per_sequence, self._layer_times[side.pool.name])
+
+    @cached_property
+    def _layer_times(self) -> dict[str, dict[Hashable, LayerTime]]:
+        return {side.pool.name: {} for side in self.sides}
