@@ -2,7 +2,9 @@
 
 import ast
 import json
+import math
 import os
+import re
 import subprocess
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -20,6 +22,7 @@ from myriad_hwsim.topology import Pool
 from myriad_kernel.drivers.slurm.script import batch_script, time_limit
 from myriad_modelbuilder.scheduler.planning.launch.scripts import emit
 from myriad_ops.cli.app import build_app
+from myriad_ops.cli.planning.plan_terms import read_limits
 
 JOB = {"kind": "train", "model": "llama3-8b", "global_batch": 16, "seq_len": 2048, "tokens": "10B"}
 PINNED = JOB | {"layout": {"cp": 1, "vp": 1, "micro_batch": 1}}
@@ -88,11 +91,62 @@ def test_ranges_that_overlap_are_not_ranked(plan):
 def test_the_report_gives_the_order_and_what_it_rests_on(plan):
     date = (datetime.now(UTC) + timedelta(days=9)).date()
     owned = "--purchase-price $35k --life 5y --electricity 0.08"
-    text = plan(f"{H100} --deadline {date} --budget 20k {owned} --html out.html")
-    assert "Cheapest on time" in text and "not their purchase" in text
+    text = plan(f"{H100} --deadline {date} --budget 2M {owned} --html out.html")
+    assert "Cheapest on time" in text and f"{date.day} {date:%B %Y}" in text
     page = Path("out.html").read_text()
     for words in ("NVIDIA DGX H100", "$35,000 a chip", "5 years,", "faults and checkpoints"):
         assert words in page
+
+
+@pytest.mark.parametrize(
+    ("typed", "days"), [("3 months", 90), ("in 2 Weeks", 14), ("1 year", 365), ("1mo 2d", 32)]
+)
+def test_a_deadline_may_be_a_long_time(typed, days):
+    assert read_limits(typed, None) == (days * 86400, None, None)
+
+
+@pytest.mark.parametrize(
+    "typed", ["March 31", "by 31st of March", "Mar. 31", "31-Mar", "end of March", "2090-03"]
+)
+def test_a_date_in_words_is_the_end_of_the_next_such_day(typed):
+    left_s, _, day = read_limits(typed, None)
+    assert (day.month, day.day) == (3, 31)
+    assert 0 < left_s < 367 * 86400 or day.year == 2090
+    assert left_s == pytest.approx(read_limits(day.isoformat(), None).deadline_s, abs=3600)
+
+
+def test_one_system_is_compared_rented_and_bought(plan):
+    answer = plan(f"{H100} --deadline 2d --price '$2/hr' --purchase-price 35k --json")
+    bought, rented = answer["plans"]
+    assert (bought["pools"], rented["pools"]) == (["dgx-h100-owned"], ["dgx-h100"])
+    assert answer["too_close_to_rank"] == []
+    saving = rented["cost"] - bought["energy_kwh"] * 0.1
+    months = bought["purchase_price"] / saving * bought["days"] * 24 / 730
+    assert f"busy for at least {math.ceil(months)} months of its 48" in " ".join(answer["verdict"])
+    dear = plan(f"{H100} --deadline 2d --price 2 --purchase-price 90k")
+    assert "even if it is busy for all its life" in " ".join(dear.split())
+
+
+def test_a_budget_must_cover_whole_servers_unless_the_cluster_has_them(plan):
+    (best,) = plan(f"{H100} --budget 300k --purchase-price 35k --json")["plans"]
+    assert (best["chips"], best["purchase_price"]) == (8, 280_000)
+    with pytest.raises(MyriadError, match=r"\$280,000 to buy"):
+        plan(f"{H100} --budget 200k --purchase-price 35k")
+    Path("cluster.yaml").write_text("pools: [{name: a, system: dgx-h100, chips: 8}]")
+    assert plan("--cluster cluster.yaml --budget 200k --purchase-price 35k --json")["plans"]
+    with pytest.raises(InvalidInput, match="Keep one"):
+        plan("--cluster cluster.yaml --chips 8 --price 2 --purchase-price 35k")
+
+
+def test_the_price_that_is_said_to_match_does(plan):
+    options = "--system dgx-h100,dgx-h200 --chips 8 --deadline 9d --price dgx-h100=2 --json"
+    said = re.search(r"have to cost (\S+) for dgx-h200", " ".join(plan(options)["verdict"]))[1]
+    one, other = plan(f"{options} --price dgx-h200={said}")["plans"]
+    assert one["cost"] == pytest.approx(other["cost"], rel=0.005)
+
+
+def test_a_batch_that_was_meant_in_tokens_is_pointed_out(plan):
+    assert "global_batch counts sequences" in plan(f"{H100} --chips 8", global_batch=4_194_304)
 
 
 def test_a_replica_is_loaded_up_to_its_own_target(plan):
@@ -144,7 +198,13 @@ def test_serving_with_no_target_holds_50_ms_and_says_so(plan):
         ("--budget 5M", SERVE, "give a request_rate"),
         ("--price dgx-h10=2", SERVE, "Did you mean 'dgx-h100'"),
         ("--system mi300x --price 2", SERVE, "say of what"),
-        ("--price 2 --purchase-price 9k", SERVE, "Keep one"),
+        ("--price 2 --price 3", SERVE, "has two"),
+        ("--price .10", SERVE, "a shell takes away"),
+        ("--budget M", JOB, "a shell takes away"),
+        ("--deadline 3/4/2090", JOB, "day first or month first"),
+        ("--deadline 'February 30'", JOB, "such as 30d"),
+        ("--deadline 'March 31, 2001'", JOB, "has passed"),
+        ("--system H100", SERVE, "Did you mean 'dgx-h100'"),
         ("--life 3", SERVE, "for owned hardware"),
         ("", JOB, "or give --deadline"),
         ("--plan 2", SERVE, "goes with --emit"),

@@ -10,7 +10,8 @@ from myriad.units import counted, format_amount, format_duration
 from myriad_hwsim.topology import Pool
 from myriad_modelbuilder.whatif.sizing.chip_counts import SizedPlan
 from myriad_modelbuilder.whatif.sizing.fleet_plans import FleetPlan
-from myriad_ops.cli.planning.plan_advice import Advice, Span, cost_span
+from myriad_ops.cli.planning.plan_advice import Advice
+from myriad_ops.cli.planning.plan_comparison import Span, cost_span
 from myriad_ops.cli.planning.plan_view import describe_days, format_figure, format_range, money
 from myriad_ops.reports.charts import Bar, Key, Piece
 from myriad_ops.reports.fleets import fleet_sections
@@ -76,7 +77,7 @@ def _tiles(advice: Advice) -> list[Tile]:
         rate = money(best.cost_per_million_tokens)
         tiles.append(Tile("Cost per 1M tokens", rate, _cost_range(best)))
     if best.purchase_price:
-        tiles.append(Tile("To buy the chips", format_amount(best.purchase_price), "paid once"))
+        tiles.append(Tile("To buy the servers", format_amount(best.purchase_price), "paid once"))
     if isinstance(best, SizedPlan) and best.safe_chips and best.safe_chips != best.chips:
         cost = "" if best.safe_cost is None else f", for {format_amount(best.safe_cost)}"
         detail = f"on time even if slow{cost}"
@@ -90,7 +91,7 @@ def _cost_range(plan: Plan) -> str:
 
 
 def _options(advice: Advice) -> Section:
-    plans, (deadline_s, budget) = list(advice.answers.values()), advice.limits
+    plans, (deadline_s, budget, _) = list(advice.answers.values()), advice.limits
     columns: list[tuple[str, Sequence[Cell]]] = [
         (">#", [str(rank) for rank in advice.answers]),
         ("hardware", [Text(" + ".join(it.pools), _EVIDENCE.get(it.basis, "")) for it in plans]),

@@ -85,14 +85,23 @@ def totals(
     """`held` and the rate are those of one gang. Unknown figures are left out."""
     hourly, watts = cost_and_power(held)
     found = {"cost_per_million_tokens": hourly / (tokens_per_s * _HOUR_S / 1e6)}
-    if outlay := sum(chips * (pool.purchase_price_per_chip or 0) for pool, chips in held):
-        found["purchase_price"] = gangs * outlay
+    if outlay := _purchase_price(held, gangs):
+        found["purchase_price"] = outlay
     if span is not None:
         found["energy_kwh"] = gangs * span.likely_s / _HOUR_S * watts / 1e3
         for end, whole_s in zip(("_low", "", "_high"), span, strict=True):
             found[f"days{end}"] = whole_s / _DAY_S
             found[f"cost{end}"] = gangs * whole_s / _HOUR_S * hourly
     return {name: value for name, value in found.items() if math.isfinite(value)}
+
+
+def _purchase_price(held: Sequence[tuple[Pool, int]], gangs: int) -> float:
+    """Chips are sold by the tray."""
+    price = 0.0
+    for name, pool in {pool.name: pool for pool, _ in held}.items():
+        chips = gangs * sum(count for it, count in held if it.name == name)
+        price += (chips + -chips % pool.system.chips_per_tray) * (pool.purchase_price_per_chip or 0)
+    return price
 
 
 def with_price(share: PoolShare, pool: Pool) -> PoolShare:

@@ -6,6 +6,7 @@ two nearly always divide well, so they bracket the answer, and the counts betwee
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import date
 from typing import NamedTuple
 
 from myriad.resources import Cause, Plan, Refusal
@@ -33,15 +34,10 @@ Ranker = Callable[[TrainingSpec, Mapping[str, Pool]], PlanRanking]
 class Limits(NamedTuple):
     deadline_s: float | None = None
     budget: float | None = None
+    last_day: date | None = None  # if the deadline was given as a date
 
     def is_on_time(self, days: float | None) -> bool:
         return days is not None and days * _DAY_S <= (self.deadline_s or math.inf)
-
-    def affords(self, plan: Plan) -> bool:
-        return self.budget is None or (plan.cost is not None and plan.cost <= self.budget)
-
-    def are_met_by(self, plan: Plan) -> bool:
-        return self.is_on_time(plan.days) and self.affords(plan)
 
 
 class SizedPlan(Plan):
@@ -49,6 +45,7 @@ class SizedPlan(Plan):
 
     safe_chips: int | None = None
     safe_cost: float | None = None
+    safe_purchase_price: float | None = None
 
 
 def size_job(
@@ -57,15 +54,17 @@ def size_job(
     rank: Ranker,
     limits: Limits,
     counts: Sequence[int] = (),
+    must_buy: bool = False,
 ) -> PlanRanking:
     """A plan for each pool: the cheapest first under a deadline, and else the fastest.
 
-    With `counts`, no others are tried.
+    With `counts`, no others are tried. With `must_buy`, nobody owns the pools that have a purchase
+    price yet, so the budget must cover that too.
     """
     plans: list[Plan] = []
     refusals = {}
     for group in pool_groups(spec, pools):
-        found = _Search(spec, group, rank, limits, counts).answer()
+        found = _Search(spec, group, rank, limits, counts, must_buy).answer()
         if isinstance(found, Refusal):
             refusals["+".join(pool.name for pool in group)] = found
         else:
@@ -82,6 +81,10 @@ def _chips(plan: Plan) -> int:
     return plan.chips or 0
 
 
+def _chip_days(plan: Plan) -> float:
+    return _chips(plan) * _days(plan)
+
+
 def _by_cost(plan: Plan) -> tuple[float, float]:
     return math.inf if plan.cost is None else plan.cost, plan.energy_kwh or 0
 
@@ -94,7 +97,9 @@ class _Search:
         rank: Ranker,
         limits: Limits,
         counts: Sequence[int],
+        must_buy: bool,
     ) -> None:
+        self._must_buy = must_buy
         self._spec, self._group, self._rank, self._limits = spec, group, rank, limits
         self._room, self._is_given = sum(pool.chips for pool in group), bool(counts)
         self._counts = sorted(counts) or _usual_counts(spec, group)
@@ -115,20 +120,33 @@ class _Search:
         if (plan := self._cheapest_on_time()) is None:
             return self._refusal()
         safe = self._fewest(lambda it: it.days_high or math.inf, _chips(plan))
-        extra = {"safe_chips": safe.chips, "safe_cost": safe.cost} if safe else {}
+        if safe and not plan.purchase_price and _chip_days(safe) < _chip_days(plan):
+            plan = safe  # Nobody would pay more to be late half of the time.
+        extra = {
+            f"safe_{it}": getattr(safe, it, None) for it in ("chips", "cost", "purchase_price")
+        }
         return SizedPlan(**dict(plan), **extra)
+
+    def _outlay(self, plan: Plan) -> float:
+        return max(_by_cost(plan)[0], (plan.purchase_price or 0) * self._must_buy)
+
+    def _affords(self, plan: Plan) -> bool:
+        return self._outlay(plan) <= (self._limits.budget or math.inf)
+
+    def _will_do(self, plan: Plan) -> bool:
+        return self._limits.is_on_time(plan.days) and self._affords(plan)
 
     def _cheapest_on_time(self) -> Plan | None:
         """The fewest chips or, where they are rented, the next power of two if it saves much."""
         if (fewest := self._fewest(_days)) is None:
             return None
-        if not self._limits.affords(fewest):  # More chips may need less recomputation.
+        if not self._affords(fewest):  # More chips may need less recomputation.
             larger = self._climb(_chips(fewest) + 1, _is_cheaper)
-            return next(filter(self._limits.are_met_by, larger), None)
+            return next(filter(self._will_do, larger), None)
         rounder = self._at(next(n for n in self._doublings if n >= _chips(fewest)))
-        if fewest.purchase_price or not rounder or not self._limits.are_met_by(rounder):
+        if fewest.purchase_price or not rounder or not self._will_do(rounder):
             return fewest
-        saving = 1 - _chips(rounder) * _days(rounder) / (_chips(fewest) * _days(fewest))
+        saving = 1 - _chip_days(rounder) / _chip_days(fewest)
         return rounder if saving >= _WORTHWHILE_SAVING else fewest
 
     def _fewest(self, days_of: Callable[[Plan], float], least: int = 0) -> Plan | None:
@@ -150,7 +168,7 @@ class _Search:
         return next(filter(meets, between), None)
 
     def _fastest_affordable(self) -> Plan | None:
-        affords = self._limits.affords
+        affords = self._affords
 
         def goes_on(plan: Plan, before: Plan) -> bool:
             may_fit = affords(plan) or _is_cheaper(plan, before)
@@ -215,12 +233,15 @@ class _Search:
             refusals = [it for _, it in sorted(self._found.items()) if isinstance(it, Refusal)]
             return next((it for it in reversed(refusals) if it.cause == Cause.MEMORY), refusals[0])
         if on_time := [plan for plan in plans if limits.is_on_time(plan.days)]:
-            best = min(on_time, key=_by_cost)
+            best = min(on_time, key=self._outlay)
+            is_bought = self._outlay(best) != best.cost
+            way = "rent with --price" if is_bought else "give your own --price"
             return Refusal(
                 cause=Cause.CAPACITY,
                 message=f"the cheapest plan{' that is on time' * bool(limits.deadline_s)} costs "
-                f"{format_amount(best.cost or 0)}, on {counted(_chips(best), 'chip')}.",
-                suggestion="Raise the budget, train on fewer tokens, or give your own --price.",
+                f"{format_amount(self._outlay(best))}{' to buy' * is_bought}, "
+                f"on {counted(_chips(best), 'chip')}.",
+                suggestion=f"Raise the budget, train on fewer tokens, or {way}.",
             )
         best = min(plans, key=_days)
         # The search may have begun far past the size at which the job stops scaling.

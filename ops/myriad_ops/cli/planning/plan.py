@@ -59,7 +59,7 @@ def plan(
     ] = None,
     deadline: Annotated[
         str | None,
-        _option("--deadline", "TIME", "Find the chips that finish by then: 30d, 6w or a date."),
+        _option("--deadline", "TIME", "Find the chips that finish in time: 30d or March 31."),
     ] = None,
     budget: Annotated[
         str | None,
@@ -67,18 +67,22 @@ def plan(
     ] = None,
     rents: Annotated[
         list[str] | None,
-        _option("--price", "NAME=DOLLARS", "A system's price for a chip-hour. May be repeated."),
+        _option("--price", "NAME=DOLLARS", "The rent of one chip for an hour. May be repeated."),
     ] = None,
     purchases: Annotated[
         list[str] | None,
-        _option("--purchase-price", "NAME=DOLLARS", "What a chip costs to buy. May be repeated."),
+        _option(
+            "--purchase-price",
+            "NAME=DOLLARS",
+            "A server's price with its network, divided by its chips. May be repeated.",
+        ),
     ] = None,
     life: Annotated[
         str | None, _option("--life", "YEARS", "How long owned chips last. By default 4.")
     ] = None,
     electricity: Annotated[
         str | None,
-        _option("--electricity", "DOLLARS", "A kWh for owned chips. By default 0.10."),
+        _option("--electricity", "DOLLARS", "A kWh, for owned chips. By default 0.10."),
     ] = None,
     top: Annotated[
         int | None,
@@ -111,12 +115,13 @@ def plan(
         raise InvalidInput("--plan goes with --emit.")
     files, limits = ReportFiles(csv, html), read_limits(deadline, budget)
     files.check([job_file, cluster, *(system_files or ())])
+    systems = [name.strip() for given in systems or () for name in given.split(",")]
     job = read_planned_job(job_file, needs_chips=not (limits or chips))
     spec = job.spec.model_copy(update={"pool": None, "pools": ()}) if systems else job.spec
     specs = [_with_chips(spec, count) for count in dict.fromkeys(chips or ())] or _sizes_of(spec)
-    hardware = read_hardware(cluster, systems or [], system_files, specs, any_size=bool(limits))
+    hardware = read_hardware(cluster, systems, system_files, specs, any_size=bool(limits))
     quotes = Quotes(rents or (), purchases or (), life, electricity)
-    hardware = hardware._replace(pools=quotes.applied_to(hardware.pools))
+    hardware = hardware._replace(pools=quotes.applied_to(hardware.pools, hardware.is_on_offer))
     if limits:
         with blaming(job_file, "Finding chip counts"):
             counts = [it.chips for it in specs] if chips else []
@@ -126,7 +131,7 @@ def plan(
         plans = [choice.plan for choice in choices]
     else:
         with blaming(job_file, "Searching layouts"):
-            comparing = len(specs) * len(systems or [cluster]) > 1
+            comparing = len(specs) * (len(hardware.pools) if systems else 1) > 1
             plans, refusals = best_layouts(specs, hardware, top, comparing)
     advice = advise(spec, plans[:top], refusals, hardware, limits, job.assumes_tpot)
     if emit and plans:

@@ -1,10 +1,10 @@
 """What plans mean for whoever must choose one, in the words of the command, report and console."""
 
+import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
 
 from myriad.resources import Plan, Refusal
 from myriad.specs.jobs import ModelJobSpec, SimulatedServeSpec, TrainingSpec
@@ -13,28 +13,25 @@ from myriad_modelbuilder.scheduler.planning.totals import STALL_S, down_s
 from myriad_modelbuilder.whatif.sizing.chip_counts import Limits, SizedPlan
 from myriad_modelbuilder.whatif.sizing.fleet_plans import FleetPlan
 from myriad_ops.cli.planning.fleet_view import describe_demand, describe_model
+from myriad_ops.cli.planning.plan_comparison import (
+    cost_span,
+    level_with,
+    matching_price,
+    payback_s,
+    time_span,
+)
 from myriad_ops.cli.planning.plan_search import Hardware, Refusals, roomier_plan
 from myriad_ops.cli.planning.plan_view import (
     describe_days,
     describe_hardware,
-    format_figure,
-    format_range,
     money,
 )
 from myriad_ops.cli.planning.planned_job import ASSUMED_TPOT_S
 
 _DAY_S = 86400
-_Cell = Callable[[Any], str]
-
-
-class Span(NamedTuple):
-    low: float
-    likely: float
-    high: float
-
-    def is_close_to(self, other: "Span") -> bool:
-        """Roughly where the order has less than four chances in five of being right."""
-        return self.low <= other.likely <= self.high or other.low <= self.likely <= other.high
+_MONTH_S = 730 * 3600
+# Sixteen times the largest batch that is published, DeepSeek-V3's.
+_MOST_TOKENS_A_STEP = 10**9
 
 
 @dataclass(frozen=True)
@@ -43,7 +40,7 @@ class Advice:
     plans: Sequence[Plan]  # best first
     refusals: Sequence[tuple[str, Refusal]]
     limits: Limits
-    failure_rate: float
+    hardware: Hardware
     assumes_tpot: bool
     roomier: Plan | None  # to fall back on, if the first plan has little memory to spare
 
@@ -74,7 +71,7 @@ class Advice:
     def too_close(self) -> list[int]:
         """The plans that cannot be told from the first by what ranks them, with the first."""
         rivals = self.answers if self.is_comparison else dict(enumerate(self.plans, 1))
-        return _level_with(1, rivals, cost_span if self.is_by_cost else _time_span)
+        return level_with(1, rivals, cost_span if self.is_by_cost else time_span)
 
     def document(self) -> dict[str, object]:
         return {
@@ -90,7 +87,7 @@ class Advice:
         }
 
     def question(self) -> str:
-        spec, (deadline_s, budget) = self.spec, self.limits
+        spec, (deadline_s, budget, last_day) = self.spec, self.limits
         if isinstance(spec, SimulatedServeSpec):
             if self.is_fleet:
                 return describe_demand(spec)
@@ -101,24 +98,17 @@ class Advice:
         steps, batch = counted(spec.total_steps, "step"), counted(spec.global_batch, "sequence")
         work = f"{spec.precision}, {steps}, each of {batch} of {spec.seq_len:,} tokens"
         work += f" ({_tokens(spec.total_steps * spec.global_batch * spec.seq_len)} in all)"
-        terms = [f" The deadline is {describe_days(deadline_s / _DAY_S)}."] if deadline_s else []
+        day = f"{last_day.day} {last_day:%B %Y}, in " if last_day else ""
+        left = describe_days((deadline_s or 0) / _DAY_S)
+        terms = [f" The deadline is {day}{left}."] if deadline_s else []
         terms += [f" The budget is {format_amount(budget)}."] if budget else []
         return f"{spec.model.name}, {work}.{''.join(terms)}"
-
-    def columns(self) -> dict[str, _Cell]:
-        """Of the table of `answers`."""
-        where: dict[str, _Cell] = {
-            "pool": lambda plan: " + ".join(plan.pools),
-            ">chips": lambda plan: f"{plan.chips:,}",
-        }
-        if isinstance(self.spec, TrainingSpec):
-            return where | _WHOLE_JOB | (_TO_BE_SURE if self.limits.deadline_s else {})
-        return where | (_FLEET if self.is_fleet else _REPLICA)
 
     def verdict(self) -> list[str]:
         if not self.plans:
             return []
         lines = [self._headline(), *self._closeness(), *self._other_way(), *self._risks()]
+        lines += [*self._rent_or_buy(), *self._matching_prices()]
         unpriced = [rank for rank, plan in self.answers.items() if not cost_span(plan)]
         if 0 < len(unpriced) < len(self.answers):
             lines.append(f"Cost is not compared for {_named(unpriced)}, for want of a price.")
@@ -155,7 +145,7 @@ class Advice:
         if lines and self.plans[0].effective_time and not self.plans[0].shares[1:]:
             lines[-1] += f" {self._fallback()}"
         lines += [f"{_named(it).capitalize()}: {text}." for text, it in ranks.items()]
-        return lines + self._changed_batch()
+        return lines + self._about_batch()
 
     def _fallback(self) -> str:
         if self.roomier is None:
@@ -165,10 +155,14 @@ class Advice:
         layout = ", ".join(f"{name}: {value}" for name, value in fields.items())
         return f"`layout: {{{layout}}}` has more room, and takes {slower:.1%} longer."
 
-    def _changed_batch(self) -> list[str]:
+    def _about_batch(self) -> list[str]:
         spec, best = self.spec, self.plans[0]
+        if not isinstance(spec, TrainingSpec):
+            return []
+        if (tokens := spec.global_batch * spec.seq_len) > _MOST_TOKENS_A_STEP:
+            return [f"A step has {_tokens(tokens)} tokens, as global_batch counts sequences."]
         at_once = (best.layout.dp or 1) * (best.layout.micro_batch or 1)
-        if not isinstance(spec, TrainingSpec) or best.shares[1:] or not spec.global_batch % at_once:
+        if best.shares[1:] or not spec.global_batch % at_once:
             return []
         batch = -(-spec.global_batch // at_once) * at_once
         return [f"Plan 1 starts with a batch of {batch:,}, so that its replicas have equal work."]
@@ -177,10 +171,11 @@ class Advice:
         lines = []
         if isinstance(self.spec, TrainingSpec) and self.plans:
             best, every_s = self.plans[0], self.spec.checkpoint_interval
+            rate = self.hardware.failure_rate
             every = f"every {format_duration(every_s)}" if every_s else "at the best interval"
             lines.append(
                 f"Days and cost include faults and checkpoints, which take "
-                f"{1 - (best.effective_time or 1):.1%} of plan 1's time: {self.failure_rate:g} "
+                f"{1 - (best.effective_time or 1):.1%} of plan 1's time: {rate:g} "
                 "failures in 1,000 days of an eight-chip node, a restart of "
                 f"{format_duration(down_s(best.chips or 1))} after each, and a pause of "
                 f"{STALL_S:.0f}s for a checkpoint {every}. Spare chips are taken to be at hand."
@@ -209,12 +204,14 @@ class Advice:
             title += " within the budget"
         facts = []
         if isinstance(best, FleetPlan) and best.cost_per_hour is not None:
-            facts = [f"{format_amount(best.cost_per_hour)} an hour"]
+            monthly = format_amount(best.cost_per_hour * _MONTH_S / 3600)
+            facts = [f"{format_amount(best.cost_per_hour)} an hour, or {monthly} a month"]
         elif isinstance(self.spec, TrainingSpec):
             facts = [f"about {describe_days(best.days or 0)}"]
             facts += [] if best.cost is None else [format_amount(best.cost)]
-        bought = best.purchase_price
-        outlay = f" Its chips cost {money(bought)} to buy, and it pays its share." if bought else ""
+        outlay = ""
+        if best.purchase_price:
+            outlay = f" It pays for its use of servers that cost {money(best.purchase_price)}."
         cost = f", for {' and '.join(facts)}" if facts else ""
         return f"{title}: plan 1, {describe_hardware(best)}{cost}.{outlay}"
 
@@ -225,7 +222,7 @@ class Advice:
                 f"{_named(self.too_close).capitalize()} are too close to rank by {by}: their "
                 "ranges overlap too much. Time a short run of each, or choose on other grounds."
             ]
-        span = cost_span if self.is_by_cost else _time_span
+        span = cost_span if self.is_by_cost else time_span
         best, plans = self.plans[0], self.answers.items()
         rivals = [rank for rank, plan in plans if plan.pools != best.pools and span(plan)]
         if not rivals:
@@ -238,28 +235,64 @@ class Advice:
         if self.is_by_cost or len(spans) < 2:
             return []
         rank = min(spans, key=lambda rank: spans[rank].likely)
-        level = _level_with(rank, self.answers, cost_span)
+        level = level_with(rank, self.answers, cost_span)
         cheapest = f"Cheapest: plan {rank}, {describe_hardware(self.answers[rank])}."
         tie = f" {_named(level).capitalize()} are too close to rank by cost." if level else ""
         return [cheapest + tie]
 
+    def _rent_or_buy(self) -> list[str]:
+        """The cheapest plan that buys, against the cheapest that rents."""
+        bought, rented = self._cheapest(is_bought=True), self._cheapest(is_bought=False)
+        if not (self.hardware.is_on_offer and bought and rented):
+            return []
+        months = payback_s(bought[1], rented[1], self.hardware.pools) / _MONTH_S
+        life = 12 * self.hardware.pools[bought[1].pools[0]].years_in_use
+        buying, renting = f"Buying plan {bought[0]}", f"renting plan {rented[0]}"
+        if months > life:
+            return [f"{buying} costs more than {renting}, even if it is busy for all its life."]
+        return [
+            f"{buying} costs less than {renting} only if you keep it busy for at least "
+            f"{counted(math.ceil(months), 'month')} of its {life:g}."
+        ]
+
+    def _matching_prices(self) -> list[str]:
+        """For hardware that has no quotation yet, the rent to ask for."""
+        rank, best = self._cheapest(is_bought=False) or self._cheapest(is_bought=True) or (0, None)
+        prices = [
+            f"{format_amount(matching_price(plan, best))} for {pool.name}"
+            for number, plan in self.answers.items()
+            if best and number > rank and not plan.purchase_price
+            if (pool := self.hardware.pools[plan.pools[0]]).price_per_chip_hour is None
+        ]
+        if not prices:
+            return []
+        return [f"To match plan {rank}, a chip-hour would have to cost {', '.join(prices)}."]
+
+    def _cheapest(self, is_bought: bool) -> tuple[int, Plan] | None:
+        plans = self.answers.items() if self.is_by_cost else ()
+        priced = ((n, it) for n, it in plans if cost_span(it) and not it.pools[1:])
+        return next((pair for pair in priced if bool(pair[1].purchase_price) == is_bought), None)
+
+    def _way_to_be_sure(self, best: SizedPlan) -> str:
+        if not best.safe_chips:
+            return "No size that was tried meets it even then."
+        outlay, price = best.safe_cost, f", for {money(best.safe_cost)}"
+        if best.purchase_price and self.hardware.is_on_offer:
+            outlay = best.safe_purchase_price
+            price = f", which cost {money(outlay)} to buy"
+        price += ", over the budget" * ((outlay or 0) > (self.limits.budget or math.inf))
+        chips = counted(best.safe_chips, "chip")
+        return f"To be on time even then, take {chips}{'' if outlay is None else price}."
+
     def _risks(self) -> list[str]:
         best, budget, lines = self.plans[0], self.limits.budget, []
         if isinstance(best, SizedPlan) and not self.limits.is_on_time(best.days_high):
-            sure = "No size that was tried meets it even then."
-            if best.safe_chips:
-                cost = "" if best.safe_cost is None else f", for {format_amount(best.safe_cost)}"
-                cost += ", which is also less" * ((best.safe_cost or 0) < (best.cost or 0))
-                sure = f"To be on time even then, take {counted(best.safe_chips, 'chip')}{cost}."
+            sure = self._way_to_be_sure(best)
             slowest = describe_days(best.days_high or 0)
             lines.append(f"At the slow end of its range plan 1 is late, at {slowest}. {sure}")
         if budget and best.cost_high and best.cost_high > budget:
             most = format_amount(best.cost_high)
             lines.append(f"At the slow end of its range plan 1 costs {most}, over the budget.")
-        if budget and (best.purchase_price or 0) > budget:
-            lines.append(
-                "The budget covers the job's share of the chips' life, not their purchase."
-            )
         if best.basis in ("datasheet", "extrapolated"):
             lines.append(f"No measured run is like plan 1 ({best.basis}), so its range is wide.")
         return lines
@@ -273,41 +306,8 @@ def advise(
     limits: Limits | None,
     assumes_tpot: bool,
 ) -> Advice:
-    rate, roomier = hardware.failure_rate, roomier_plan(spec, plans, hardware)
-    return Advice(spec, plans, refusals, limits or Limits(), rate, assumes_tpot, roomier)
-
-
-def _time_span(plan: Plan) -> Span:
-    if plan.effective_time and plan.days_low and plan.days and plan.days_high:
-        return Span(plan.days_low, plan.days, plan.days_high)
-    return _as_wide_as_step(plan, 1 / plan.tokens_per_s)
-
-
-def cost_span(plan: Plan) -> Span | None:
-    """Of the whole job or, for serving, of a million tokens."""
-    if plan.cost_per_million_tokens is None:
-        return None
-    if plan.effective_time:
-        return Span(plan.cost_low or 0, plan.cost or 0, plan.cost_high or 0)
-    return _as_wide_as_step(plan, plan.cost_per_million_tokens)
-
-
-def _as_wide_as_step(plan: Plan, likely: float) -> Span:
-    steps_s = (plan.step_s_low, plan.step_s, plan.step_s_high)
-    return Span(*(likely * step_s / plan.step_s for step_s in steps_s))
-
-
-def _level_with(
-    rank: int, plans: dict[int, Plan], span_of: Callable[[Plan], Span | None]
-) -> list[int]:
-    """Two sizes of one system err alike, so their ranges say nothing of their order."""
-    own = plans.get(rank)
-    rivals = {
-        n: it for n, it in plans.items() if own and (it.pools != own.pools or it.chips == own.chips)
-    }
-    spans = {number: span for number, plan in rivals.items() if (span := span_of(plan))}
-    level = [n for n, span in spans.items() if rank in spans and span.is_close_to(spans[rank])]
-    return level if len(level) > 1 else []
+    roomier = roomier_plan(spec, plans, hardware)
+    return Advice(spec, plans, refusals, limits or Limits(), hardware, assumes_tpot, roomier)
 
 
 def _named(ranks: Sequence[int]) -> str:
@@ -322,33 +322,3 @@ def _tokens(count: int) -> str:
         if count >= scale:
             return f"{float(f'{count / scale:.3g}'):,g} {name}"
     return f"{count:,}"
-
-
-def _cost_range(plan: Plan) -> str:
-    span = cost_span(plan)
-    return format_range(span.low, span.high, money) if span else "–"
-
-
-_WHOLE_JOB: dict[str, _Cell] = {
-    ">days": lambda plan: format_figure(plan.days),
-    ">range of days": lambda plan: format_range(plan.days_low, plan.days_high),
-    ">cost": lambda plan: money(plan.cost),
-    ">range of cost": _cost_range,
-}
-_TO_BE_SURE: dict[str, _Cell] = {
-    ">safe chips": lambda plan: f"{plan.safe_chips:,}" if plan.safe_chips else "none"
-}
-_PER_TOKEN: dict[str, _Cell] = {
-    ">cost/1M tokens": lambda plan: money(plan.cost_per_million_tokens),
-    ">range of cost": _cost_range,
-}
-_REPLICA: dict[str, _Cell] = {
-    ">each token": lambda plan: format_duration(plan.step_s),
-    ">tokens/s": lambda plan: f"{plan.tokens_per_s:,.0f}",
-    **_PER_TOKEN,
-}
-_FLEET: dict[str, _Cell] = {
-    ">each token": _REPLICA[">each token"],
-    ">cost/hour": lambda plan: money(plan.cost_per_hour),
-    **_PER_TOKEN,
-}

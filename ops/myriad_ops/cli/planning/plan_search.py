@@ -31,6 +31,8 @@ class Hardware(NamedTuple):
     pools: Mapping[str, "Pool"]
     between_pools_bytes_per_s: float
     failure_rate: float
+    # Systems that are yet to be rented or bought, as against a cluster that exists.
+    is_on_offer: bool = False
 
 
 def rank_layouts(
@@ -75,7 +77,8 @@ def sized_plans(
         raise InvalidInput(
             "a deadline or a budget sizes a training job. To size serving, give a request_rate."
         )
-    plans, refusals = size_job(spec, hardware.pools, partial(_ranked, hardware, 1), limits, counts)
+    rank = partial(_ranked, hardware, 1)
+    plans, refusals = size_job(spec, hardware.pools, rank, limits, counts, hardware.is_on_offer)
     return plans, list(refusals.items())
 
 
@@ -109,7 +112,7 @@ def rank_for_rate(
     from myriad_modelbuilder.whatif.sizing.fleet_plans import running_cost
     from myriad_modelbuilder.whatif.sizing.fleets import rank_fleets
 
-    pools, link_bytes_per_s, _ = hardware
+    pools, link_bytes_per_s = hardware.pools, hardware.between_pools_bytes_per_s
     with blaming(job_file, "Sizing fleets"):
         rankings = [rank_fleets(it, pools, link_bytes_per_s, any_size=any_size) for it in specs]
     choices = [choice for ranking in rankings for choice in ranking.choices]
@@ -199,7 +202,7 @@ def roomy_hardware(
         most = MAX_CHIPS
     pools = [roomy_pool(catalog[name], most) for name in systems]
     usual = ClusterSpec.model_fields["between_pools_gbytes_per_s_per_chip"].default
-    return Hardware({pool.name: pool for pool in pools}, usual * 1e9, USUAL_FAILURE_RATE)
+    return Hardware({pool.name: pool for pool in pools}, usual * 1e9, USUAL_FAILURE_RATE, True)
 
 
 def _running_hardware() -> Hardware:

@@ -45,7 +45,7 @@ def test_a_deadline_gets_the_fewest_chips_or_a_cheaper_round_count(seed):
         found.cost < fewest.cost and found.chips < 2 * fewest.chips
     )
     if found.safe_chips:
-        assert found.safe_chips >= found.chips
+        assert found.safe_chips >= found.chips and found.safe_cost >= found.cost
         assert ranking(found.safe_chips).plans[0].days_high <= days
     else:
         assert plans[-1].days_high > days
