@@ -49,6 +49,11 @@ class HoldRecord:
         return self.id if self.booking else f"{self.id} ({self.spec.mode})"
 
     @property
+    def begins_empty(self) -> bool:
+        """Whether the jobs in its way must have had their grace periods before it begins."""
+        return bool(self.booking) or self.spec.mode == "maintenance"
+
+    @property
     def end_s(self) -> float:
         length_s = self.spec.duration if self.length_s is None else self.length_s
         return self.start_s + (math.inf if length_s is None else length_s)

@@ -92,19 +92,19 @@ def replace_lost_chips(state: ClusterState, now_s: float) -> Iterator[Rebook]:
 
 
 def is_due(state: ClusterState, job: JobRecord, hold: HoldRecord, now_s: float) -> bool:
-    """Whether a borrower must be stopped now, to be gone when the reservation begins."""
+    """Whether a job must be stopped now, to be gone when the hold begins."""
     return hold.start_s - state.grace_s(job) <= now_s
 
 
 def is_near(state: ClusterState, hold: HoldRecord, now_s: float) -> bool:
-    """Whether it is a reservation that has begun, or begins within the longest grace period."""
-    return bool(hold.booking) and hold.start_s - state.max_grace_s <= now_s
+    """Whether jobs may be due: it has begun, or begins empty within the longest grace period."""
+    return hold.start_s - (state.max_grace_s if hold.begins_empty else 0.0) <= now_s
 
 
 def next_stop_s(state: ClusterState, now_s: float) -> float:
-    """When to look again for borrowers that are due."""
+    """When to look again for jobs that are due."""
     times_s: list[float] = []
-    for hold in (it for it in state.holds.values() if it.booking and it.start_s > now_s):
+    for hold in (it for it in state.holds.values() if it.begins_empty and it.start_s > now_s):
         if is_near(state, hold, now_s):
             holders = state.holders(state.hold_chips[hold.number])
             times_s += (hold.start_s - state.grace_s(job) for job in holders)

@@ -167,8 +167,7 @@ class Cycle:
 
     def _clear_held_chips(self) -> Iterator[Decision]:
         for hold in self._state.holds.values():
-            is_pressing = hold.start_s <= self._now_s or is_near(self._state, hold, self._now_s)
-            if hold.spec.mode != "cordon" and is_pressing:
+            if hold.spec.mode != "cordon" and is_near(self._state, hold, self._now_s):
                 forced = hold.spec.mode == "maintenance"
                 jobs = tuple(
                     job

@@ -187,10 +187,11 @@ def first_opening(
 
 
 def _meets(state: ClusterState, pending: PendingJob, start_s: float, hold: HoldRecord) -> bool:
-    gone_by_s = hold.start_s - (state.grace_s(pending.job) if hold.booking else 0.0)
+    gone_by_s = hold.start_s - (state.grace_s(pending.job) if hold.begins_empty else 0.0)
     if hold.booking and pending.job.can_give_way:  # It may borrow the chips until then.
         return gone_by_s <= start_s < min(hold.end_s, UNKNOWN_S)
-    return gone_by_s < start_s + pending.expected_s < UNKNOWN_S
+    is_too_late = gone_by_s <= start_s < hold.start_s
+    return is_too_late or gone_by_s < start_s + pending.expected_s < UNKNOWN_S
 
 
 def _opening(

@@ -101,15 +101,11 @@ class Claims:
         takes_chance = pending.expected_s == math.inf and pending.profile.preemptible
         grace_s = self.state.grace_s(job) if self.holds else 0.0
         for hold, chips in self.holds:
-            if not hold.booking:
-                meets = hold.start_s < end_s and not takes_chance
-            elif self.state.is_booked_for(hold, job.tenant):
-                meets = False
-            elif job.can_give_way:  # It may borrow them until it would have to be stopped.
-                meets = hold.start_s - grace_s <= self.now_s
-            else:
-                meets = hold.start_s - grace_s < end_s
-            if meets:
+            stop_s = hold.start_s - grace_s if hold.begins_empty else hold.start_s
+            # Such a job may have the chips until it would have to be stopped.
+            may_borrow = job.can_give_way if hold.booking else takes_chance
+            meets = stop_s <= self.now_s if may_borrow else stop_s < end_s
+            if meets and not self.state.is_booked_for(hold, job.tenant):
                 yield hold, chips
 
     def booked_for(self, tenant: str) -> ChipSet:
@@ -174,7 +170,7 @@ class Claims:
         """The lengths at which a job stops running into one more claim, longest first."""
         starts = {r.start_s for r in self.reservations} | {hold.start_s for hold, _ in self.holds}
         if self.holds and (grace_s := self.state.grace_s(pending.job)):
-            starts |= {hold.start_s - grace_s for hold, _ in self.holds if hold.booking}
+            starts |= {hold.start_s - grace_s for hold, _ in self.holds if hold.begins_empty}
         if own := self.personal_ahead(pending):
             starts.add(own.start_s)
         return [self.window_s(s) for s in sorted(starts, reverse=True) if s > self.now_s]

@@ -203,3 +203,29 @@ def test_a_slurm_pool_says_whom_to_ask():
     host = Hosted(0, tenants=[{"name": "x"}], driver="slurm", work_dir="/shared")
     with pytest.raises(InvalidInput, match="scontrol create reservation"):
         book(host, 8)
+
+
+def maintain(host, mode="maintenance"):
+    (pool,) = host.state.inventory.pools
+    return host.kernel.add_hold(HoldSpec(targets=[pool], mode=mode, starts_in="2h"), host.now_s)
+
+
+@pytest.mark.parametrize(("mode", "early_s"), [("maintenance", [90, 10]), ("drain", [0, 0])])
+def test_jobs_have_their_grace_before_maintenance_begins_and_do_not_come_back(mode, early_s):
+    host = Hosted(16)
+    maintain(host, mode)
+    jobs, stopped_s = [host.submit(chips=8, grace=it) for it in (90, 10)], {}
+    while host.now_s < 2 * HOUR:
+        host.now_s = host.kernel.scheduler.wake_s(host.now_s)
+        host.settle()
+        for job in (job for job in jobs if job.state == "pending"):
+            stopped_s.setdefault(job, 2 * HOUR - host.now_s)
+            assert host.why(job).refusal.cause == "maintenance"
+    assert [(stopped_s[job], job.attempts) for job in jobs] == [(s, 1) for s in early_s]
+
+
+@pytest.mark.parametrize(("spare_s", "state"), [(29, "pending"), (31, "running")])
+def test_a_command_starts_before_maintenance_only_if_its_grace_fits_too(spare_s, state):
+    host = Hosted(8)
+    maintain(host)
+    assert host.submit(chips=8, time_limit=2 * HOUR - spare_s).state == state
