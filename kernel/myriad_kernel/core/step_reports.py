@@ -45,6 +45,7 @@ def note_pace(jobs: Lifecycle, job: JobRecord, lease: Lease, pace: Pace, now_s: 
 
 def _foresee_end(jobs: Lifecycle, steps: StepRecord, now_s: float) -> None:
     if (host := jobs.state.host) is None or (left_wall_s := steps.pace.left_wall_s) is None:
+        steps.end_s = None
         return
     end_s = now_s + left_wall_s * host.speed
     tolerance_s = max(_END_TOLERANCE * left_wall_s, _END_TOLERANCE_WALL_S) * host.speed

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 # A tray that takes this many times as long as it should is named.
 SLOW_FACTOR = 1.3
 _MOST_LOSSES = 48
+# A program that runs until it is stopped may give a vast number of steps.
+_FURTHEST_END_S = 100 * 365 * 86400.0
 
 # (step, loss), about evenly spaced. Only the last may lie closer to its neighbour.
 LossCurve = tuple[tuple[int, float], ...]
@@ -59,7 +61,8 @@ class Pace:
     def left_wall_s(self) -> float | None:
         if not (self.total_steps and self.step_s):
             return None
-        return max(self.total_steps - self.step, 0) * (self.step_s + self.pause_s)
+        left_s = max(self.total_steps - self.step, 0) * (self.step_s + self.pause_s)
+        return left_s if left_s < _FURTHEST_END_S else None
 
 
 @dataclass(frozen=True, slots=True)

@@ -114,7 +114,7 @@ def test_torn_huge_and_wrong_lines_cost_only_themselves(tmp_path):
 
 
 def test_a_loss_that_diverges_is_mentioned_once(tmp_path):
-    note, *lines = read_file(tmp_path, b'{"step": 1, "loss": NaN}\r{"step": 2, "loss": NaN}\r')
+    note, *lines = read_file(tmp_path, b'{"step": 1, "loss":NaN}\r{"step": 2, "loss": NaN}\r')
     assert "step 1 is not finite" in note.text and lines == [StepLine(1), StepLine(2)]
 
 

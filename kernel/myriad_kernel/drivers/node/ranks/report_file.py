@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import stat
 import time
 from collections.abc import Sequence
@@ -22,6 +23,9 @@ _MOST_BEHIND_BYTES = 2**26
 _LINES_IN_A_BURST, _LINES_A_SECOND = 20_000, 1_000
 _MOST_UNREAD_ITEMS, _MOST_ITEMS_AT_ONCE = 50_000, 2_000
 _MOST_COMPLAINTS = 3
+# Between two objects that were written with no line break. No valid JSON holds this.
+_LINE_END = re.compile(rb'[\r\n]|(?<=\})(?=\{"\w)')
+_NOT_FINITE = re.compile(rb'": *"?-?(nan|inf|infinity)"? *[,}]', re.IGNORECASE)
 _PROBE_WALL_S = 30.0
 # An idle torchrun polls its workers, and a progress bar redraws itself. Work takes far more.
 _BUSY_CORES, _BUSY_BYTES_PER_S = 0.05, 10_000
@@ -115,7 +119,7 @@ class ReportFile:
             await asyncio.sleep(0.001)
 
     def _whole_lines(self, data: bytes) -> list[bytes]:
-        *lines, rest = ((self._unfinished or b"") + data.replace(b"\r", b"\n")).split(b"\n")
+        *lines, rest = _LINE_END.split((self._unfinished or b"") + data)
         if self._unfinished is None and not lines:
             return []
         lines, self._unfinished = lines[self._unfinished is None :], rest
@@ -139,7 +143,7 @@ class ReportFile:
                 continue
             if index == len(lines) and line.unix_s is None:
                 line = replace(line, unix_s=written_unix_s)
-            if not self._has_diverged and (b": NaN" in text or b"Infinity" in text):
+            if not self._has_diverged and _NOT_FINITE.search(text):
                 self._has_diverged = True
                 note = f"A figure of step {line.step} is not finite. All such are left out."
                 self._items.add([Complaint(note)])

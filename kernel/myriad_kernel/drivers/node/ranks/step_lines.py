@@ -9,8 +9,8 @@ MOST_FIGURES = 64
 _LONGEST_NAME = 64
 _LARGEST_COUNT = 10**15
 # Differences of figures must stay finite too.
-_LARGEST_FIGURE = 1e300
-_LONGEST_STEP_S = 1e7
+LARGEST_FIGURE = 1e300
+_SHORTEST_STEP_S, _LONGEST_STEP_S = 1e-9, 1e7
 _DECODER = json.JSONDecoder()
 _FLAGS = ("checkpoint", "pause")
 # For each count, the least that it may be.
@@ -49,11 +49,16 @@ def read_line(line: bytes) -> StepLine:
     numbers = {
         name: number for name, value in fields.items() if (number := _number(value)) is not None
     }
-    times = {name: s for name in _TIMES if 0 < (s := numbers.pop(name, 0.0)) < _LONGEST_STEP_S}
+    times = {name: s for name in _TIMES if is_step_time(s := numbers.pop(name, 0.0))}
     unix_s = numbers.pop("unix_s", None)
     names = [name for name in numbers if 0 < len(name) <= _LONGEST_NAME and name.isprintable()]
     known: dict[str, Any] = {**counts, **times, **flags, "unix_s": unix_s}
     return StepLine(figures={name: numbers[name] for name in names[:MOST_FIGURES]}, **known)
+
+
+def is_step_time(seconds: float) -> bool:
+    """Any other is a mistake, and would overflow the ratios and dates that are made of it."""
+    return _SHORTEST_STEP_S <= seconds < _LONGEST_STEP_S
 
 
 def _last_object(text: str) -> dict[str, Any]:
@@ -75,7 +80,7 @@ def _number(value: object) -> float | None:
         number = float(value)
     except (ValueError, OverflowError):
         return None
-    return number if abs(number) < _LARGEST_FIGURE else None
+    return number if abs(number) < LARGEST_FIGURE else None
 
 
 def _count(value: object, least: int) -> int | None:

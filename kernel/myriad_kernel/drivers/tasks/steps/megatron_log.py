@@ -1,10 +1,9 @@
 """Steps, losses and checkpoints in the log of Megatron-LM, which then needs no change."""
 
-import math
 import re
 from collections.abc import Iterator
 
-from myriad_kernel.drivers.node.ranks.step_lines import StepLine
+from myriad_kernel.drivers.node.ranks.step_lines import LARGEST_FIGURE, StepLine, is_step_time
 
 # As `training_log`, `evaluate_and_print_results` and `save_checkpoint` write them.
 _STEP = re.compile(r"\biteration +(\d{1,15})/ *(\d{1,15}) \|")
@@ -28,7 +27,7 @@ def steps_in(output: str, unix_s: float) -> Iterator[StepLine]:
     for line in (line[:_LONGEST_LINE] for line in output.split("\n")):
         if (found := _STEP.search(line)) and _STEP_TIME in (fields := _fields(line)):
             step, steps, step_s = int(found[1]), int(found[2]), fields[_STEP_TIME] / 1000
-            timing = step_s if step_s > 0 else None
+            timing = step_s if is_step_time(step_s) else None
             yield StepLine(step, _figures(fields), steps or None, unix_s=unix_s, step_s=timing)
         elif found := _VALIDATED.search(line):
             yield StepLine(int(found[1]), _figures(_fields(line)))
@@ -45,7 +44,7 @@ def _fields(line: str) -> dict[str, float]:
             fields[name] = float(text)
         except ValueError:
             continue
-    return {name: value for name, value in fields.items() if math.isfinite(value)}
+    return {name: value for name, value in fields.items() if abs(value) < LARGEST_FIGURE}
 
 
 def _figures(fields: dict[str, float]) -> dict[str, float]:

@@ -4,7 +4,7 @@ from collections import defaultdict, deque
 from statistics import median, median_low
 
 from myriad_kernel.core.steps import SLOW_FACTOR, SlowTray
-from myriad_kernel.drivers.node.ranks.step_lines import StepLine
+from myriad_kernel.drivers.node.ranks.step_lines import StepLine, is_step_time
 
 _WINDOW = 64
 _PAUSE_FACTOR = 2.0
@@ -45,7 +45,9 @@ class StepTimer:
             steps, began_s = step - self._last[0], self._last[1]
             span_s = 0.0 if line.unix_s is None or began_s is None else line.unix_s - began_s
         self._last = step, line.unix_s
-        if (sample_s := line.step_s or span_s / steps) <= 0:
+        if not is_step_time(span_s / steps):  # Its clock has jumped.
+            span_s = 0.0
+        if not (sample_s := line.step_s or span_s / steps):
             return
         if self.samples >= _SAMPLES_TO_JUDGE and (usual_s := steps * (self.step_s or 0.0)):
             self._steps += steps
