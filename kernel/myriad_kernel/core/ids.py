@@ -1,5 +1,7 @@
 """Ids as callers write them, such as `job-12`."""
 
+import re
+
 from myriad.errors import NotFound
 
 
@@ -12,7 +14,9 @@ def number_in(resource_id: str, kind: str) -> int:
 
 
 def not_found(resource_id: str, kind: str) -> NotFound:
-    return NotFound(
-        f"There is no {kind} with the id {resource_id[:80]!r}. `myriad {kind}s` lists their ids.",
-        f"{kind.upper()}_NOT_FOUND",
+    problem = (
+        f"There is no {kind} with the id {resource_id[:80]!r}. `myriad {kind}s` lists their ids."
     )
+    if kind == "job" and re.fullmatch(r"sweep-[0-9]{1,17}", resource_id):
+        problem = f"Name one job, not a sweep. `myriad jobs {resource_id}` lists its jobs."
+    return NotFound(problem, f"{kind.upper()}_NOT_FOUND")

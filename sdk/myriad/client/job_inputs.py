@@ -10,6 +10,7 @@ from myriad.client.models import Models
 from myriad.client.parts import Sender
 from myriad.client.transfers import upload
 from myriad.client.versions import local_path
+from myriad.errors import InvalidInput
 from myriad.registry import DIGEST, Progress
 from myriad.specs.any_job import JobSpec
 from myriad.specs.programs import ProgramSpec
@@ -58,6 +59,8 @@ def _upload_files(
             if os.path.isdir(path):  # noqa: PTH112 (Path's raises on a long name)
                 archive = paths[f"{name.removesuffix('/')}/"] = Path(scratch, str(len(paths)))
                 pack(path, archive, progress)
+            elif "*" in name and not os.path.lexists(path):
+                raise InvalidInput(f"files: {name} is a pattern. Name the files, or their folder.")
             else:
                 paths[name.removesuffix("/")] = path
         files = upload(sender, paths, "files", tenant, progress) if paths else []

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -74,17 +74,23 @@ class Document:
         return validate(kind, self.data, self.place)
 
 
-def read_document(path: Path) -> Document:
+def read_document(path: Path, as_text: Container[str] = ()) -> Document:
     """Read a file that holds one YAML or JSON mapping."""
-    return parse_document(path, read_text(path, _MAX_BYTES))
+    return parse_document(path, read_text(path, _MAX_BYTES), as_text=as_text)
 
 
-def parse_document(path: Path, text: str, list_as: str | None = None) -> Document:
-    """`path` is only for messages. A file that is a list is read as the field `list_as`."""
+def parse_document(
+    path: Path, text: str, list_as: str | None = None, as_text: Container[str] = ()
+) -> Document:
+    """`path` is only for messages. A file that is a list is read as the field `list_as`.
+
+    Within the fields named in `as_text`, `1.10` and `true` stay as they were written.
+    """
     text = _LOOKALIKE_INDENT.sub(lambda m: " " * len(m[0]), text)
     if text.lstrip().startswith("{"):
         text = _SURROGATE_PAIR.sub(lambda m: json.loads(f'"{m[1]}"') if m[1] else m[0], text)
-    builder = _Builder(path, yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
+    events = yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+    builder = _Builder(path, events, as_text)
     try:
         found = builder.documents()
     except yaml.MarkedYAMLError as error:
@@ -124,11 +130,12 @@ class _Node(NamedTuple):
 class _Builder:
     """Builds values from parser events, which bounds nesting and the growth of aliases."""
 
-    def __init__(self, path: Path, events: Iterator[yaml.Event]) -> None:
+    def __init__(self, path: Path, events: Iterator[yaml.Event], as_text: Container[str]) -> None:
         self._path = path
         self._events = events
         self._anchors: dict[str, tuple[_Node, int]] = {}
         self._values = 0
+        self._as_text, self._keeps_text = as_text, False
 
     def documents(self) -> list[_Node]:
         nodes = (self._node(e, 0) for e in self._events if isinstance(e, yaml.NodeEvent))
@@ -139,7 +146,8 @@ class _Builder:
         before = self._values
         if isinstance(event, yaml.ScalarEvent):
             self._spend(event, level, 1 + len(event.value) // _CHARACTERS_PER_VALUE)
-            node = _Node(_plain_value(event.value) if event.implicit[0] else event.value)
+            value = _plain_value(event.value) if event.implicit[0] else event.value
+            node = _Node(event.value if self._keeps_text and value is not None else value)
         elif isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 raise self._error(event, f"*{event.anchor} names no earlier anchor")
@@ -175,7 +183,11 @@ class _Builder:
             if key.value in entries:
                 raise self._error(key, f"{key.value!r:.80} is given twice. Keep one")
             self._values += len(key.value) // _CHARACTERS_PER_VALUE
-            node = self._node(next(self._events), level + 1)
+            outer, self._keeps_text = (
+                self._keeps_text,
+                self._keeps_text or key.value in self._as_text,
+            )
+            node, self._keeps_text = self._node(next(self._events), level + 1), outer
             lines[key.value], depth = (_line(key), node.lines), max(depth, node.depth)
             entries[key.value] = node.value
         merged = entries.pop("<<", [])

@@ -56,6 +56,10 @@ def _with_plain_kind(data: Any) -> Any:
         plain["simulate"] = _simulates(kind, data.get(keys.get("simulate")), keys)
     if kind == "train" and data.get(keys.get("command")) is None:
         data = _without_program(data, keys)
+    elif kind == "train" and "model" not in keys:
+        raise field_error("model", "missing. To run a script with no plan, write `kind: command`")
+    if "nodes" in keys:
+        raise field_error(keys["nodes"], "unknown field. Give the `chips` of all nodes together")
     return {k: v for k, v in data.items() if k not in map(keys.get, plain)} | plain
 
 

@@ -122,19 +122,29 @@ class BaseJobSpec(Spec):
     """The fields that every kind of job has."""
 
     name: Label = ""
+    """A label. By default, the job's id."""
     tenant: Name | None = None
+    """By default the token's. Only admins name another."""
     chips: Count
+    """How many it holds. For `serve`, those of one replica."""
     pool: Name | None = None
+    """Where it runs. By default, the best single pool."""
     pools: Annotated[tuple[Name, ...], Field(max_length=MAX_POOLS)] = ()
+    """Instead of `pool`: it takes some chips from each."""
     segment: Count | None = None
+    """Keeps each group of this many chips in one domain. It must divide `chips`."""
     priority: Priority = 0
+    """Higher goes first, and may preempt lower."""
     preemptible: bool = True
+    """Only preemptible jobs borrow beyond their tenant's quota."""
     time_limit: Duration | None = None
+    """The running time of each attempt, after which the job fails."""
     requires: Annotated[Name, AnyCase] | None = None
-    # It starts once these jobs and sweeps have succeeded, and is cancelled if one has not.
+    """A software stack, such as `cuda` or `cpu`."""
     after: _Predecessors = ()
-    # Told when the job ends. `${NAME}` stands for the tenant's secret of that name.
+    """Jobs and sweeps that must succeed first."""
     webhook: Annotated[str, Field(max_length=2048), AfterValidator(_webhook)] | None = None
+    """A URL that is told of the job's end."""
 
     @property
     def named_pools(self) -> tuple[str, ...]:
@@ -247,7 +257,9 @@ class GangSpec(BaseJobSpec):
 
     kind: Literal["gang"] = "gang"
     duration: Duration
+    """How long it holds its chips."""
     checkpoint_interval: Duration | None = None
+    """Without it, a stop loses no work."""
 
 
 class ModelJobSpec(BaseJobSpec):

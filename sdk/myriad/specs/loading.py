@@ -12,6 +12,7 @@ from myriad.files.documents import read_document
 from myriad.specs.any_job import JobSpec, TaggedJobSpec
 from myriad.specs.cluster import MAX_SYSTEMS, ClusterSpec
 from myriad.specs.jobs import BaseJobSpec, ModelJobSpec, ModelSource
+from myriad.specs.programs import TEXT_FIELDS
 from myriad.specs.real_jobs import RealJobSpec, ServeSpec, reference_fields
 from myriad.validation import field_name, validate
 
@@ -40,7 +41,7 @@ def load_job(source: JobSource, server: "Server | None" = None) -> JobSpec:
         from myriad.sbatch.reading import read_batch_script
 
         return _with_absolute_paths(read_batch_script(path, server), path.parent)
-    document = read_document(path)
+    document = read_document(path, TEXT_FIELDS)
     spec = document.validate(JOB_SPEC)
     spec = _with_absolute_paths(spec, document.path.parent)
     try:

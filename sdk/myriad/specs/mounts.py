@@ -28,12 +28,15 @@ class MountSpec(Spec):
     """One of `path`, `dataset` and `model`. Text alone is a path, to be read."""
 
     path: _NodePath | None = None
-    # A registered `name`, `name@3` or `name@alias`.
+    """A file or folder on the job's node, within one that the admin allows."""
     dataset: _Reference | None = None
+    """A registered data set, as rows of `messages`. Its version is fixed at the submit."""
     model: _Reference | None = None
-    # Where the program finds it.
+    """A registered model. An adapter's files do not include its base."""
     at: _NodePath | None = None
+    """Where the program finds it. By default the same path, `/mnt/NAME.jsonl` or `/mnt/NAME`."""
     writable: bool = False
+    """Only for a `path` that the admin allows to be written."""
 
     @property
     def target(self) -> str:
@@ -57,9 +60,11 @@ class AllowedMountSpec(Spec):
     """A folder on the nodes, which programs may mount in whole or in part."""
 
     path: _NodePath
+    """A folder on the nodes."""
     writable: bool = False
-    # All of them by default.
+    """Whether jobs may ask to write there."""
     tenants: Annotated[tuple[Name, ...], Field(max_length=1000), OneOrMore] = ()
+    """Those that may mount it. By default, all."""
 
     @classmethod
     def _expand(cls, data: Any) -> Any:

@@ -11,7 +11,7 @@ from myriad.validation import AnyCase, Count, Duration, Name, OneOrMore, Spec, f
 
 
 def _as_written(value: Any) -> Any:
-    if isinstance(value, bool | float):  # YAML has already made 1.1 of 1.10, and true of yes.
+    if isinstance(value, bool | float):  # What was written, such as 1.10 or true, is lost.
         raise ValueError("put it in quotes, so that the program gets it as you wrote it")
     return value
 
@@ -33,6 +33,8 @@ _Requirement = Annotated[str, Field(min_length=1, max_length=2048, pattern=r"^[^
 VariableName = Annotated[str, Field(max_length=256, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 _FileName = Annotated[str, AfterValidator(_one_name)]
 MOST_VARIABLES = 256
+# Programs get the values of these, so a file's `1e-3` must not become `0.001`.
+TEXT_FIELDS = ("command", "args", "env", "sweep")
 EngineName = Literal["builtin", "vllm", "llamacpp", "command"]
 # The fields that only some engines have.
 _ENGINES_WITH = {
@@ -48,21 +50,24 @@ class ProgramSpec(Spec):
     """A command, and what it is given. Text is run by `sh -c`, and a list as it stands."""
 
     command: Annotated[tuple[Argument, ...], Field(max_length=4096)] = ()
+    """Text is run by `sh -c`, and a list as it stands."""
     env: Annotated[dict[VariableName, Argument], Field(max_length=MOST_VARIABLES)] = Field(
         default_factory=dict
     )
-    # Further variables, each with the value of the tenant's secret of that name.
+    """Variables. The tenant's users can read the values, and viewers only the names."""
     secrets: Annotated[tuple[VariableName, ...], Field(max_length=256), OneOrMore] = ()
-    # What to put in the working folder: the path of a file or a folder, by the name that it gets.
-    # The client sends digests instead, and a folder as a zip whose name ends with a slash.
+    """Further variables, each set to the secret of that name. Logs show `***`."""
+    # The client sends digests for the paths, and a folder as a zip whose name ends with a slash.
     files: Annotated[dict[_FileName, Reference], Field(max_length=256)] = Field(
         default_factory=dict
     )
+    """Files and folders to send, as a list or as `name: path` pairs."""
     mounts: Mounts = ()
-    # What pip installs first: lines of a requirements file, or the name of such a file.
+    """Folders of the node, data sets and models that it may see."""
     requirements: Annotated[tuple[_Requirement, ...], Field(max_length=1024), OneOrMore] = ()
-    # A shell script that runs after that. Each node keeps what the two have made.
+    """What pip installs first: a list, or the name of a requirements file."""
     setup: Argument | None = None
+    """A shell script that runs after that, once on each node."""
 
     @classmethod
     def _expand(cls, data: Any) -> Any:

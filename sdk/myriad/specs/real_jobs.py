@@ -74,9 +74,13 @@ class RealJobSpec(BaseJobSpec):
     """`cpus`, `memory` and `gpus` are what each worker reserves. The server fills in the gaps."""
 
     chips: Count = 1
+    """How many it holds. In a real pool these are devices, or cores."""
     cpus: Cpus = 0.5
+    """The cores that each worker reserves."""
     memory: Memory | None = None
+    """What each worker reserves. By default a model's estimate, or 1 GB."""
     gpus: Annotated[float, Field(ge=0, le=64)] | None = None
+    """A share of one device or, beside simulated chips, the host's GPUs to use."""
 
     @model_validator(mode="after")
     def _check_gpus(self) -> Self:
@@ -198,24 +202,25 @@ class CommandSpec(ProgramSpec, RealJobSpec):
 
     kind: Literal["command"] = "command"
     command: Annotated[tuple[Argument, ...], Field(min_length=1, max_length=4096)]
-    # In a real pool it then shares its device, and is counted as taking this much of it.
+    """Text is run by `sh -c`, and a list as it stands."""
     gpu_memory: Memory | None = None
-    # The container to run in, as its pool's `containers` names one.
+    """In a real pool, it shares a device and takes this much of it."""
     image: Annotated[str, AfterValidator(_one_image)] | None = None
-    # A job for each combination of these values, as further variables.
+    """A container to run in, in a Slurm pool that has `containers`."""
     sweep: Annotated[dict[VariableName, _Values], Field(max_length=32)] = Field(
         default_factory=dict
     )
-    # Further runs, in the same folder, after the program has exited with an error.
+    """Makes a job for each combination of these variables' values."""
     retries: Annotated[Whole, Field(le=100)] = 0
-    # A job that has ended or is in `after`, with a copy of whose folder this one begins.
+    """Further runs, in the same folder, after the program itself fails."""
     resume_from: _JobId | None = None
-    # Whether it runs again after an interruption. Otherwise it fails.
+    """It begins with a copy of this job's folder, under the new `files`."""
     requeue: bool = True
-    # It is restarted after so long without a step, or with 0 never. By default, only if it idles.
+    """With `false`, an interrupted or preempted job fails instead of running again."""
     step_timeout: Seconds | None = None
-    # From SIGTERM to SIGKILL, in real time. The cluster's `max_grace` caps it.
+    """Restarts it after so long with no step, or with 0 never. By default, only when idle."""
     grace: Seconds = 30.0
+    """From SIGTERM to SIGKILL. The cluster's `max_grace` caps it."""
 
     @model_validator(mode="after")
     def _check_variables(self) -> Self:
@@ -237,6 +242,7 @@ class RealTrainSpec(CommandSpec, TrainingSpec):
 
     kind: Literal["train"] = "train"  # type: ignore[assignment]
     chips: Count = Field()
+    """How many it holds, or a range."""
 
     @model_validator(mode="after")
     def _check_one_layout(self) -> Self:

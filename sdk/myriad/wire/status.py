@@ -25,7 +25,8 @@ _ERRORS = {code: kind for kind, code in _CODES.items()}
 _TLS_PROBLEMS = {
     "Hostname Verification": "has a certificate for another name. Use the name that it is for",
     "certificate has expired": "has an expired certificate",
-    "CERTIFICATE_VERIFY_FAILED": "has an untrusted certificate. Set MYRIAD_CA_FILE to its issuer's",
+    "CERTIFICATE_VERIFY_FAILED": "has an untrusted certificate. Set MYRIAD_CA_FILE to its "
+    "issuer's, or to a copy of it if it is self-signed",
     "WRONG_VERSION_NUMBER": "has no TLS. Unset MYRIAD_CA_FILE, and leave out tls://",
 }
 
@@ -69,7 +70,7 @@ def _unreachable(address: str, details: str) -> errors.Unavailable:
     for sign, problem in _TLS_PROBLEMS.items():
         if sign in details:
             return errors.Unavailable(f"The server at {address} {problem}.", "TLS_FAILED")
-    hint = "Start one with `myriad up`, or check MYRIAD_ADDRESS"
+    hint = "Start one with `myriad up`, or check MYRIAD_ADDRESS and the port, usually 7470"
     if "failed to connect" in details and "Socket closed" in details:
         hint = f"If it has TLS, set MYRIAD_CA_FILE or write tls://{address}"
     has_no_connection = details.startswith(("failed to connect", "errors resolving", "DNS resol"))

@@ -91,15 +91,19 @@ class Lab:
         self.client.close()
         self.server.stop()
 
-    def join(self, name, pool="cores", *options, cards=0, wait=True, **environment):
-        """`cards` is a number of stand-in GPUs, or `Cards`."""
+    def join(self, name, pool="cores", *options, cards=0, wait=True, by_home=False, **environment):
+        """`cards` is a number of stand-in GPUs, or `Cards`. `by_home` gives no address or token."""
         folder = self._folder / f"machine-{len(self.machines)}"
         if isinstance(cards, int):
             cards = Cards(folder / "cards", cards) if cards else None
-        arguments = "join", self.address, f"--pool={pool}", f"--name={name}", *options
-        token = {"MYRIAD_TOKEN": self.server.home.token_file.read_text()}
+        arguments = ["join", f"--pool={pool}", f"--name={name}", *options]
+        if by_home:
+            access = {"MYRIAD_HOME": str(self.server.home.root)}
+        else:
+            arguments.insert(1, self.address)
+            access = {"MYRIAD_TOKEN": self.server.home.token_file.read_text()}
         command = sys.executable, "-m", "myriad_ops", *arguments
-        self.machines.append(machine := JoinedMachine(folder, command, token | environment, cards))
+        self.machines.append(machine := JoinedMachine(folder, command, access | environment, cards))
         return machine.wait_until_joined() if wait else machine
 
     def __enter__(self):

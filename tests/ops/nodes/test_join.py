@@ -43,7 +43,7 @@ def head_of(server):
 def test_a_machine_joins_and_comes_back_by_itself(tmp_path):
     with Lab(tmp_path) as lab:
         assert "/ray/" not in Path(f"/proc/{lab.server.process.pid}/maps").read_text()
-        machine = lab.join("gpu01", "gpus", cards=4, CUDA_VISIBLE_DEVICES="3,1")
+        machine = lab.join("gpu01", "gpus", cards=4, by_home=True, CUDA_VISIBLE_DEVICES="3,1")
         assert logged(machine, "joined")[0]["chips"] == "2 × NVIDIA L40S"
         head = head_of(lab.server)
         sockets = asked([*head, *machine.processes()], "net_connections").values()

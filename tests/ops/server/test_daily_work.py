@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from myriad.errors import DeadlineExceeded
+from myriad.errors import DeadlineExceeded, NotFound
 from myriad_ops.cli.jobs.many import print_side_by_side, ranked
 from tests.ops.server.commands import command, output
 from tests.servers import eventually, gang, myriad, write_yaml
@@ -32,6 +32,14 @@ def test_a_sweep_is_submitted_compared_and_followed_by_another_job(server, admin
         [second["id"], "succeeded", "0.1", "0.75"],
         [first["id"], "succeeded", "0.2", "0.5"],
     ]
+    pulled = myriad(server.home.root, "pull", first["sweep"], "tried", f"--out={tmp_path}/all")
+    assert sorted(tmp_path.glob("all/*/*")) == sorted(
+        tmp_path / f"all/{it['id']}/tried" for it in jobs
+    )
+    lacking = myriad(server.home.root, "pull", first["sweep"], "none", f"--out={tmp_path}/all")
+    assert (pulled.returncode, lacking.returncode) == (0, 1) and "pull 2 jobs" in lacking.stderr
+    with pytest.raises(NotFound, match=f"myriad jobs {first['sweep']}"):
+        admin.job(first["sweep"])
     options = "--after", first["sweep"], "--resume-from", second["id"], "-e", "A=b"
     ran = myriad(server.home.root, "run", *options, "sh", "-c", "ls t*; echo $A; exit 7")
     assert (ran.returncode, ran.stdout) == (7, "tried\ntry.sh\nb\n")

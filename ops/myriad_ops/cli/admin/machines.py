@@ -20,8 +20,11 @@ _CALL_WALL_S = 180.0
 
 
 def join(
-    address: Annotated[str, typer.Argument(help="HOST:PORT of the Myriad server.")],
     pool: Annotated[str, typer.Option(metavar="NAME", help="One that has `driver: ray`.")],
+    address: Annotated[
+        str | None,
+        typer.Argument(help="HOST:PORT of the server. Leave it out on the server's machine."),
+    ] = None,
     name: Annotated[
         str | None, typer.Option(metavar="NODE", help="By default, the host's name.")
     ] = None,
@@ -34,7 +37,7 @@ def join(
         str | None, typer.Option(help="For jobs, such as 64GB. By default, 85% of the machine's.")
     ] = None,
 ) -> None:
-    """Make this machine a node of a pool, in the foreground. MYRIAD_TOKEN must be an admin's."""
+    """Make this machine a node of a pool, in the foreground. It needs an admin's token."""
     import asyncio
     import socket
 
@@ -50,7 +53,7 @@ def join(
     name = socket.gethostname().partition(".")[0] if name is None else name
     node = validate(NodeName, name, lambda _: "--name")
     memory_bytes = None if memory is None else validate(Memory, memory, lambda _: "--memory")
-    if not address.strip():
+    if address is not None and not address.strip():
         raise InvalidInput("Give the server's address, such as head.example.com:7470.")
     offer = Offer(pool, node, folder.expanduser().absolute() / node, *offered(cpus, memory_bytes))
     configure_logs()
@@ -60,7 +63,8 @@ def join(
         if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
             signal.signal(number, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
-        retry_s = 1.0 if "," in address else 0.0  # Only a client that retries finds the leader.
+        # Only a client that retries finds the leader.
+        retry_s = 1.0 if "," in (address or os.environ.get("MYRIAD_ADDRESS", "")) else 0.0
         connect = partial(myriad.Client, address, timeout_s=_CALL_WALL_S, retry_s=retry_s)
         Membership(connect, offer).run()
     structlog.get_logger().info("left", tray=f"{pool}/{node}")

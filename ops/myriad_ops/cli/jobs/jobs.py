@@ -43,13 +43,16 @@ def submit(
     as_json: JsonFlag = False,
 ) -> None:
     """Submit a job or a sweep. Exits with 1 if it is rejected or, with --wait, fails."""
-    from myriad.specs.loading import JOB_SPEC, load_job
+    from myriad.specs.loading import JOB_SPEC, is_batch_script, load_job
     from myriad.validation import validate
+    from myriad_ops.cli.jobs.unsent import warn_of_unsent_script
 
     with myriad.Client() as client:
         spec = load_job(file, client)
         if after:
             spec = validate(JOB_SPEC, spec.model_dump() | {"after": [*spec.after, *after]})
+        if not is_batch_script(file):
+            warn_of_unsent_script(spec, file.parent)
         submit_and_show(client, spec, file, wait, dry_run, as_json)
 
 
@@ -76,7 +79,8 @@ def submit_and_show(
             raise
     _show(job, as_json)
     if job.state.ended and job.state != "succeeded":
-        raise MyriadError(f"{job.id or file or 'The job'} is {job.state}. {job.reason}")
+        fate = "has failed" if job.state == "failed" else f"is {job.state}"
+        raise MyriadError(f"{job.id or file or 'The job'} {fate}. {job.reason}")
     if dry_run and job.batch_script and not as_json:
         print(f"\n{job.batch_script}", end="")
     if dry_run:

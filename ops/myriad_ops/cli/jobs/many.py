@@ -76,12 +76,17 @@ def wait(ids: SomeIds, as_json: JsonFlag = False) -> None:
     require_success(jobs)
 
 
+def require_jobs(client: "Client", ids: list[str]) -> "list[Job]":
+    if not (jobs := client.jobs(*ids)):
+        raise InvalidInput(f"You may see no job in {', '.join(ids)}.")
+    return jobs
+
+
 def wait_for(client: "Client", ids: list[str]) -> "list[Job]":
     """With a progress bar on stderr."""
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
-    if not (jobs := client.jobs(*ids)):
-        raise InvalidInput(f"You may see no job in {', '.join(ids)}.")
+    jobs = require_jobs(client, ids)
     columns = TextColumn("ended"), BarColumn(), MofNCompleteColumn()
     with Progress(*columns, console=console(stderr=True), redirect_stdout=False) as progress:
         return [job if job.state.ended else client.wait(job.id) for job in progress.track(jobs)]

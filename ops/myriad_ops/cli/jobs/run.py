@@ -22,8 +22,10 @@ run_settings = {"allow_interspersed_args": False}
 
 def run(
     command: Annotated[list[str], typer.Argument(metavar="-- COMMAND…")],
-    chips: Annotated[str | None, typer.Option(metavar="N", help="1 by default.")] = None,
-    pool: Annotated[str | None, typer.Option()] = None,
+    chips: Annotated[
+        str | None, typer.Option(metavar="N", help="Devices, or cores. 1 by default.")
+    ] = None,
+    pool: Annotated[str | None, typer.Option(help="By default, the best.")] = None,
     files: Annotated[
         Words,
         _repeated("--files", "--file", "-f", metavar="PATH", help="A file or folder to send."),
@@ -59,6 +61,7 @@ def run(
     from myriad.specs.real_jobs import is_sweep
     from myriad_ops.cli.jobs.attached import run_attached
     from myriad_ops.cli.jobs.jobs import submit_and_show
+    from myriad_ops.cli.jobs.unsent import warn_of_unsent_script
 
     # As with ssh, one word that holds spaces is a line for the shell.
     is_line = len(command) == 1 and any(each.isspace() for each in command[0].strip())
@@ -86,6 +89,7 @@ def run(
     spec = load_job(fields)
     if detach and out:
         raise InvalidInput("--out needs the job's end, and --detach does not wait. Keep one.")
+    warn_of_unsent_script(spec, Path())
     if detach or dry_run:
         with myriad.Client() as client:
             submit_and_show(client, spec, None, False, dry_run, as_json)
@@ -111,11 +115,14 @@ def _variables(entries: list[str]) -> dict[str, str]:
 
 def _further_fields(entries: list[str]) -> dict[str, Any]:
     from myriad.files.documents import parse_document
+    from myriad.specs.programs import TEXT_FIELDS
     from myriad.validation import field_name
 
     fields = {}
     for name, equals, value in (entry.partition("=") for entry in entries):
         if not equals or field_name(name) in ("kind", "command"):
             raise InvalidInput("--set: write it like grace=2m, for a field of a command.")
-        fields[field_name(name)] = parse_document(Path("--set"), f"value: {value}").data["value"]
+        as_text = ["value"] if field_name(name) in TEXT_FIELDS else []
+        document = parse_document(Path("--set"), f"value: {value}", as_text=as_text)
+        fields[field_name(name)] = document.data["value"]
     return fields
