@@ -4,6 +4,8 @@ import asyncio
 import itertools
 import json
 import random
+import re
+from codecs import BOM_UTF8
 from types import SimpleNamespace
 
 import pytest
@@ -39,6 +41,35 @@ def test_events_may_be_split_anywhere_and_the_last_needs_no_blank_line(newline):
 def test_a_byte_order_mark_loses_no_event(first):
     sent = f"\ufeff{first}data: a\n\ndata: b\n\n".encode()
     assert documents([bytes([byte]) for byte in sent]) == documents([sent]) == [b"a", b"b"]
+
+
+def by_the_standard(sent):
+    """The parsing in HTML's section on server-sent events, on the whole text at once."""
+    found, data = [], []
+    for line in re.split(rb"\r\n|\r|\n", sent.removeprefix(BOM_UTF8))[:-1]:
+        name, _, value = line.partition(b":")
+        if name == b"data":
+            data.append(value)
+        elif not line:
+            found, data = [*found, b"\n".join(data)], []
+    return [*found, b"\n".join(data)]
+
+
+def test_any_bytes_in_any_pieces_are_read_as_the_standard_says():
+    def words(events):
+        """Space around a line means nothing in JSON, and empty events are dropped."""
+        return [each.split() for each in events if each.split()]
+
+    draw = random.Random(0)
+    pieces = [b"data:", b"data: ", b"\n", b"\n", b"\r", b"\r\n"] * 3 + [b"data", b":", b" ", b"{}"]
+    pieces += [BOM_UTF8, b"event: e", b"id:1", b"\xff", b"\0", b"\x0b", b"\x1c", b"\xc2\x85", b"x"]
+    for _ in range(3000):
+        sent = b"".join(draw.choices(pieces, k=draw.randrange(25)))
+        cuts = sorted(draw.choices(range(len(sent) + 1), k=draw.randrange(12)))
+        reader = event_streams._Events()
+        chunks = [sent[start:end] for start, end in itertools.pairwise([0, *cuts, len(sent)])]
+        found = [each for part in chunks for each in reader.add(part)] + reader.end()
+        assert words(found) == words(by_the_standard(sent)), chunks
 
 
 def test_an_event_that_breaks_off_is_dropped():
