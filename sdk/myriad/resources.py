@@ -376,7 +376,7 @@ class PoolCorrections(Resource):
 
 
 class ObservedRun(Resource):
-    """One stay of a `train` job on real chips. Its times are those of a step, in real seconds."""
+    """One stay of a job on real chips. Its times are those of a step, in real seconds."""
 
     job_id: str
     pool: str
@@ -388,6 +388,8 @@ class ObservedRun(Resource):
     # As predicted when it started.
     predicted_s: float
     measured_s: float
+    # `train` or `finetune`.
+    kind: str = "train"
 
 
 class Observations(Resource):
@@ -395,6 +397,7 @@ class Observations(Resource):
 
     corrections: tuple[PoolCorrections, ...] = ()
     runs: tuple[ObservedRun, ...] = ()
+    tuning_corrections: tuple[PoolCorrections, ...] = ()
 
 
 class Explanation(Resource):

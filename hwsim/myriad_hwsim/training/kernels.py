@@ -279,6 +279,7 @@ def _numbers_cast(matrix: Matrix, sequence_split: int) -> float:
 
 def _output(run: TrainingRun, tp: int, tokens: float, machine: Machine) -> Passes:
     """The logits and the loss, once for each token that is predicted."""
+    tokens *= run.scored_share
     matrix = Matrix(run.shape.hidden, -(-run.shape.vocab // tp), Split.OUTPUTS)
     forward_s, backward_s = _matmul(run, matrix, tokens, machine, precision="bf16")
     loss_bytes = tokens * matrix.outputs * _LOGIT_BYTES * machine.constants.elementwise_traffic

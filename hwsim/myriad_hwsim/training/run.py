@@ -45,6 +45,7 @@ class TrainingRun:
     lora_rank: int = 16
     framework: str | None = None  # None: the usual one for the system's software stack
     packed: bool = True  # in fine-tuning, a sequence holds several shorter samples
+    scored_share: float = 1.0  # of the tokens, for which logits are computed
     released: float | None = None  # the framework's release, as a year; None: a typical one
     dispatcher: str | None = None  # of tokens to experts; None: the framework's usual one
     overlaps_dispatch: bool = False  # with another micro-batch's computation
@@ -92,6 +93,6 @@ class TrainingRun:
         layers = shape.matrix_flops_per_token - head
         attention = shape.attention_flops_per_pair * shape.mean_keys_attended(self.seq_len)
         depth = 1 + self.prediction_layers / shape.layers
-        matrices = layers * depth + head * (1 + self.prediction_layers)
+        matrices = layers * depth + head * (self.scored_share + self.prediction_layers)
         matrix_passes = 3 if self.trains_weights else 2
         return self.tokens_per_step * (matrix_passes * matrices + 3 * attention * depth)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Container, Iterable
 from dataclasses import dataclass
 
-from myriad.specs.jobs import TrainSpec
+from myriad.specs.jobs import SimulatedFinetuneSpec, TrainSpec
 from myriad_kernel.core.steps import TimedPlacement
 
 _MOST_OF_TENANT_IN_POOL = 48
@@ -19,7 +19,7 @@ class Observation:
     pool: str
     system: str
     # The workload, with its whole layout.
-    spec: TrainSpec
+    spec: TrainSpec | SimulatedFinetuneSpec
     # Digests of its script's name, and of all that it ran: equal ones should be equally fast.
     script: str
     work: str
@@ -28,6 +28,8 @@ class Observation:
     places: tuple[tuple[int, ...], ...]
     predicted_s: float
     measured_s: float
+    # Of a fine-tune's tokens.
+    answer_share: float = 1.0
 
     @property
     def timed(self) -> TimedPlacement:

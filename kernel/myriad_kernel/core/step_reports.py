@@ -74,9 +74,8 @@ def _name_slow_tray(
 
 def _training_as_run(job: JobRecord) -> Training | None:
     spec, plan = job.spec, job.running.plan
-    if spec.has_range and plan:
-        spec = spec.at_size(job.chips).model_copy(update={"layout": plan.layout})
-    return training_of(spec)
+    spec = spec.at_size(job.chips) if spec.has_range else spec
+    return training_of(spec.model_copy(update={"layout": plan.layout})) if plan else None
 
 
 def _by_placement(now: TimedPlacement, others: Iterable[TimedPlacement]) -> SlowTray | None:
@@ -120,6 +119,7 @@ def _observe(jobs: Lifecycle, job: JobRecord, lease: Lease, steps: StepRecord) -
         places=tuple(map(tuple, share.by_tray.values())),
         predicted_s=plan.step_s,
         measured_s=pace.step_s,
+        answer_share=training.answer_share,
     )
     jobs.writes.observations[lease.epoch] = observation
     if dropped := jobs.state.observations.add(job.tenant, observation):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from myriad.errors import InvalidInput
 from myriad.specs.any_job import JobSpec
-from myriad.specs.jobs import GangSpec, Layout, TrainSpec
+from myriad.specs.jobs import GangSpec, Layout, SimulatedFinetuneSpec, TrainSpec
 from myriad.specs.real_jobs import CommandSpec, FinetuneSpec, RealJobSpec, RealTrainSpec, ServeSpec
 from myriad_kernel.core.host import Resources, Workers
 
@@ -126,6 +126,7 @@ def _tuning_tasks(spec: FinetuneSpec) -> Tasks:
         keeps_real_time=True,
         has_folder=True,
         resume_from=spec.resume_from,
+        total_steps=work.steps if work else None,
     )
 
 
@@ -195,13 +196,17 @@ def with_layout_of(spec: JobSpec, source: JobSpec) -> JobSpec:
 class Training(NamedTuple):
     """A planned program, with nothing that is private to its job."""
 
-    spec: TrainSpec
+    spec: TrainSpec | SimulatedFinetuneSpec
     # Digests of its script's name, and of all that bears on its speed.
     script: str
     work: str
+    # Of a fine-tune's tokens.
+    answer_share: float = 1.0
 
 
 def training_of(spec: JobSpec) -> Training | None:
+    if isinstance(spec, FinetuneSpec):
+        return _tuning_of(spec)
     if not isinstance(spec, RealTrainSpec):
         return None
     workload = {name: getattr(spec, name) for name in _WORKLOAD_FIELDS}
@@ -210,6 +215,16 @@ def training_of(spec: JobSpec) -> Training | None:
     # A script keeps its name through the edits and the arguments that change from run to run.
     script = _digest(_SCRIPT.findall(command) or command)
     return Training(TrainSpec(**workload, steps=spec.total_steps), script, _digest(work))
+
+
+def _tuning_of(spec: FinetuneSpec) -> Training | None:
+    if not (work := spec.workload):
+        return None
+    sizes = {"seq_len": work.row_tokens, "global_batch": work.batch_rows, "steps": work.steps}
+    own = {name: getattr(spec, name) for name in ("chips", "layout", "method", "lora_rank")}
+    planned = SimulatedFinetuneSpec(model=work.model, framework="pytorch", **sizes, **own)
+    run = spec.model_dump(mode="json", include={*own, *sizes, "model", "data", "objective", "seed"})
+    return Training(planned, spec.kind, _digest(run), work.answer_share)
 
 
 def _digest(value: object) -> str:

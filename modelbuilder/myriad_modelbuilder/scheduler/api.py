@@ -50,7 +50,11 @@ class SchedulerService:
         by_owner = controller.state.observations.by_owner
         own = [it for (owner, _), its in by_owner.items() if owner == tenant for it in its]
         runs = map(_run_view, sorted(own, key=lambda observation: -observation.epoch))
-        found = Observations(corrections=learner.estimator.corrections_of(tenant), runs=tuple(runs))
+        found = Observations(
+            corrections=learner.estimator.corrections_of(tenant),
+            tuning_corrections=learner.estimator.corrections_of(tenant, "finetune"),
+            runs=tuple(runs),
+        )
         return to_message(pb.Observations, found)
 
     @needs(Role.ADMIN)
@@ -76,6 +80,7 @@ def _run_view(observation: Observation) -> ObservedRun:
     spec = observation.spec
     return ObservedRun(
         job_id=f"job-{observation.job}",
+        kind=spec.kind,
         pool=observation.pool,
         model=spec.model.name,
         global_batch=spec.global_batch,

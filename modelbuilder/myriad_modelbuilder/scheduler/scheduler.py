@@ -197,7 +197,7 @@ class Scheduler:
         if self.learner.version != self._learnt_version:
             cache, old, new = self.cache, self.cache.estimator, self.learner.estimator
             cache.estimator, self._learnt_version = new, self.learner.version
-            changed = {t for t in state.accounts if old.corrections_of(t) != new.corrections_of(t)}
+            changed = {t for t in state.accounts if new.differs_for(t, old)}
             cache.sizing.running = dict.fromkeys(cache.sizing.running)
             for number, job in state.jobs_with_tasks.items() if changed else ():
                 is_free = job.is_waiting and number not in cache.nominations

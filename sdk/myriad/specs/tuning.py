@@ -32,6 +32,7 @@ class TuningWorkload(Spec):
 
     model: ModelSource
     row_tokens: Count
+    answer_share: Annotated[float, Field(gt=0, le=1)] = 1.0
     batch_rows: Count
     steps: LargeCount
     on_cpu: TuningNeeds

@@ -261,20 +261,22 @@ class Finetune(_message.Message):
     def __init__(self, model: _Optional[str] = ..., data: _Optional[str] = ..., eval_data: _Optional[str] = ..., output: _Optional[str] = ..., method: _Optional[_Union[TuningMethod, str]] = ..., lora_rank: _Optional[int] = ..., epochs: _Optional[float] = ..., steps: _Optional[int] = ..., global_batch: _Optional[int] = ..., seq_len: _Optional[int] = ..., learning_rate: _Optional[float] = ..., checkpoint_steps: _Optional[int] = ..., seed: _Optional[int] = ..., resume_from: _Optional[str] = ..., objective: _Optional[_Union[TuningObjective, str]] = ..., dpo_beta: _Optional[float] = ..., layout: _Optional[_Union[Layout, _Mapping]] = ..., workload: _Optional[_Union[TuningWorkload, _Mapping]] = ...) -> None: ...
 
 class TuningWorkload(_message.Message):
-    __slots__ = ("model", "row_tokens", "batch_rows", "steps", "on_cpu", "on_gpu")
+    __slots__ = ("model", "row_tokens", "batch_rows", "steps", "on_cpu", "on_gpu", "answer_share")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     ROW_TOKENS_FIELD_NUMBER: _ClassVar[int]
     BATCH_ROWS_FIELD_NUMBER: _ClassVar[int]
     STEPS_FIELD_NUMBER: _ClassVar[int]
     ON_CPU_FIELD_NUMBER: _ClassVar[int]
     ON_GPU_FIELD_NUMBER: _ClassVar[int]
+    ANSWER_SHARE_FIELD_NUMBER: _ClassVar[int]
     model: ModelSource
     row_tokens: int
     batch_rows: int
     steps: int
     on_cpu: TuningNeeds
     on_gpu: TuningNeeds
-    def __init__(self, model: _Optional[_Union[ModelSource, _Mapping]] = ..., row_tokens: _Optional[int] = ..., batch_rows: _Optional[int] = ..., steps: _Optional[int] = ..., on_cpu: _Optional[_Union[TuningNeeds, _Mapping]] = ..., on_gpu: _Optional[_Union[TuningNeeds, _Mapping]] = ...) -> None: ...
+    answer_share: float
+    def __init__(self, model: _Optional[_Union[ModelSource, _Mapping]] = ..., row_tokens: _Optional[int] = ..., batch_rows: _Optional[int] = ..., steps: _Optional[int] = ..., on_cpu: _Optional[_Union[TuningNeeds, _Mapping]] = ..., on_gpu: _Optional[_Union[TuningNeeds, _Mapping]] = ..., answer_share: _Optional[float] = ...) -> None: ...
 
 class TuningNeeds(_message.Message):
     __slots__ = ("alone_bytes", "ddp_bytes", "fsdp_bytes", "sharded_bytes", "pass_tokens")

@@ -95,12 +95,14 @@ class GetObservationsRequest(_message.Message):
     def __init__(self, tenant: _Optional[str] = ...) -> None: ...
 
 class Observations(_message.Message):
-    __slots__ = ("corrections", "runs")
+    __slots__ = ("corrections", "runs", "tuning_corrections")
     CORRECTIONS_FIELD_NUMBER: _ClassVar[int]
     RUNS_FIELD_NUMBER: _ClassVar[int]
+    TUNING_CORRECTIONS_FIELD_NUMBER: _ClassVar[int]
     corrections: _containers.RepeatedCompositeFieldContainer[PoolCorrections]
     runs: _containers.RepeatedCompositeFieldContainer[ObservedRun]
-    def __init__(self, corrections: _Optional[_Iterable[_Union[PoolCorrections, _Mapping]]] = ..., runs: _Optional[_Iterable[_Union[ObservedRun, _Mapping]]] = ...) -> None: ...
+    tuning_corrections: _containers.RepeatedCompositeFieldContainer[PoolCorrections]
+    def __init__(self, corrections: _Optional[_Iterable[_Union[PoolCorrections, _Mapping]]] = ..., runs: _Optional[_Iterable[_Union[ObservedRun, _Mapping]]] = ..., tuning_corrections: _Optional[_Iterable[_Union[PoolCorrections, _Mapping]]] = ...) -> None: ...
 
 class PoolCorrections(_message.Message):
     __slots__ = ("pool", "arithmetic", "overhead", "communication", "range_factor", "runs", "is_shared")
@@ -121,7 +123,7 @@ class PoolCorrections(_message.Message):
     def __init__(self, pool: _Optional[str] = ..., arithmetic: _Optional[float] = ..., overhead: _Optional[float] = ..., communication: _Optional[float] = ..., range_factor: _Optional[float] = ..., runs: _Optional[int] = ..., is_shared: _Optional[bool] = ...) -> None: ...
 
 class ObservedRun(_message.Message):
-    __slots__ = ("job_id", "pool", "model", "global_batch", "seq_len", "layout", "trays", "predicted_s", "measured_s")
+    __slots__ = ("job_id", "pool", "model", "global_batch", "seq_len", "layout", "trays", "predicted_s", "measured_s", "kind")
     JOB_ID_FIELD_NUMBER: _ClassVar[int]
     POOL_FIELD_NUMBER: _ClassVar[int]
     MODEL_FIELD_NUMBER: _ClassVar[int]
@@ -131,6 +133,7 @@ class ObservedRun(_message.Message):
     TRAYS_FIELD_NUMBER: _ClassVar[int]
     PREDICTED_S_FIELD_NUMBER: _ClassVar[int]
     MEASURED_S_FIELD_NUMBER: _ClassVar[int]
+    KIND_FIELD_NUMBER: _ClassVar[int]
     job_id: str
     pool: str
     model: str
@@ -140,4 +143,5 @@ class ObservedRun(_message.Message):
     trays: _containers.RepeatedScalarFieldContainer[str]
     predicted_s: float
     measured_s: float
-    def __init__(self, job_id: _Optional[str] = ..., pool: _Optional[str] = ..., model: _Optional[str] = ..., global_batch: _Optional[int] = ..., seq_len: _Optional[int] = ..., layout: _Optional[_Union[_job_spec_pb2.Layout, _Mapping]] = ..., trays: _Optional[_Iterable[str]] = ..., predicted_s: _Optional[float] = ..., measured_s: _Optional[float] = ...) -> None: ...
+    kind: str
+    def __init__(self, job_id: _Optional[str] = ..., pool: _Optional[str] = ..., model: _Optional[str] = ..., global_batch: _Optional[int] = ..., seq_len: _Optional[int] = ..., layout: _Optional[_Union[_job_spec_pb2.Layout, _Mapping]] = ..., trays: _Optional[_Iterable[str]] = ..., predicted_s: _Optional[float] = ..., measured_s: _Optional[float] = ..., kind: _Optional[str] = ...) -> None: ...

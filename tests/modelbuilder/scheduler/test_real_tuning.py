@@ -8,21 +8,34 @@ from myriad import InvalidInput
 from myriad.specs.loading import load_job
 from myriad_hwsim.models import builtin_config, read_shape
 from myriad_kernel.core import task_messages as w
+from myriad_kernel.core.steps import Pace
 from myriad_kernel.core.tasks import with_host_defaults
+from myriad_kernel.store.observations import _OBSERVATION
 from myriad_modelbuilder.models.registry.versions import ModelFiles, ResolvedDataset, ResolvedModel
 from myriad_modelbuilder.models.tuning.workload import workload_of
 from tests.builders import Hosted
 from tests.modelbuilder.scheduler.queue.test_real_pools import Lab
 from tests.modelbuilder.scheduler.queue.test_requesting import Hpc
+from tests.real_training import small_gpt
 
 TUNING = {"kind": "finetune", "model": "m@1", "data": "d@1", "steps": 100, "global_batch": 32}
 
 
+def chats(question, answer, system=()):
+    def turns(number):
+        return *system, ("user", f"{number} {question}"), ("assistant", answer)
+
+    return [{"messages": [{"role": r, "content": c} for r, c in turns(n)]} for n in range(100)]
+
+
+LONG_ROWS = chats("Why? " * 200, "Well " * 190)
+
+
 @pytest.fixture
 def tuning(tmp_path):
-    def admitted(shape="llama3-8b", config=(), **fields):
+    def admitted(shape="llama3-8b", config=(), rows=LONG_ROWS, **fields):
         (tmp_path / "config.json").write_text(json.dumps(builtin_config(shape) | dict(config)))
-        (tmp_path / "rows").write_bytes(b" " * 100 * 2000)
+        (tmp_path / "rows").write_text("".join(json.dumps(row) + "\n" for row in rows))
         parameters = int(read_shape(builtin_config(shape), shape).parameters)
         model = ResolvedModel("m@1", "chat", "m@1", parameters, None, ModelFiles(tmp_path), None)
         spec, data = load_job(TUNING | fields), ResolvedDataset("d@1", tmp_path / "rows", 100)
@@ -104,3 +117,34 @@ def test_with_a_range_it_grows_once_it_has_a_checkpoint(tuning):
     lab.tell(w.Checkpointed(epoch, 0.1))
     lab.settle()
     assert (job.chips, job.running.plan.layout.dp, job.saved_progress) == (8, 8, 0.1)
+
+
+def test_a_step_is_predicted_from_what_is_really_computed(tuning):
+    def step_s(*row):
+        return Lab(a=8).submit_spec(tuning("llama3.2-1b", rows=chats(*row))).running.plan.step_s
+
+    short, long = "word " * 10, "word " * 100
+    shared = step_s(short, short, [("system", long)])
+    assert step_s(short, short) < shared < 0.6 * step_s(long + short, short)
+    assert step_s(long, short) < step_s(short, long)  # Only answers get logits.
+
+
+def test_its_measured_steps_correct_later_fine_tunes_and_no_other_plans(tuning):
+    def run(spec, speed_up=None):
+        plan = (job := lab.submit_spec(spec)).running.plan
+        if speed_up:
+            pace = Pace(100, 100, step_s=plan.step_s / speed_up, samples=99)
+            lab.tell(w.Paced(job.working_leases[0].epoch, pace))
+        lab.finish(job)
+        return plan
+
+    lab = Lab(a=8)
+    later, script = tuning(chips=4, global_batch=50, rows=chats("Why?" * 99, "No.")), small_gpt()
+    before, train_before = run(later), run(script)
+    run(tuning(), speed_up=3)
+    run(tuning(chips={"min": 2, "max": 8}, method="full"), speed_up=3)
+    after = run(later)
+    assert (after.basis, after.step_s) == ("observed", pytest.approx(before.step_s / 3, rel=0.05))
+    assert run(script) == train_before
+    for each in lab.state.observations.by_owner["default", "lab"]:
+        assert _OBSERVATION.validate_json(_OBSERVATION.dump_json(each)) == each

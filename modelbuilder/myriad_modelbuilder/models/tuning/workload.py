@@ -1,7 +1,8 @@
-"""What a fine-tune asks of its chips, from the model's config and the size of its data alone."""
+"""What a fine-tune asks of its chips, from the model's config and a sample of its rows."""
 
 import json
 import math
+import os
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -27,8 +28,9 @@ _KEPT_PER_WIDTH = 32
 _LOGIT_COPIES = 4
 # The sum of the inputs and outputs of one layer's matrices, in multiples of the width.
 _LORA_PER_WIDTH = 20
-# Of a stored row. Its JSON stands in for the template's tokens, of which a pass shares most.
-_BYTES_PER_TOKEN = 4.5
+# Assumed, since the server runs no tokenizer. A chat template adds tokens around each message.
+_BYTES_PER_TOKEN, _TOKENS_PER_MESSAGE = 4.5, 5
+_SAMPLE_BYTES = 200_000
 _LARGEST_CONFIG_BYTES = 65_536
 
 
@@ -49,15 +51,40 @@ def workload_of(spec: FinetuneSpec, model: ResolvedModel, data: ResolvedDataset)
     batch_rows = min(spec.global_batch, rows)
     most_tokens = spec.seq_len * (2 if spec.objective == "dpo" else 1)
     is_small = len(text) <= _LARGEST_CONFIG_BYTES
+    row_tokens, answer_share = _row_size(data, batch_rows, spec.objective == "dpo")
     rows_bytes = data_bytes * 2 + data.rows * 500
     return TuningWorkload(
         model=(is_small and _known_shape(config, model.reference)) or _usual_shape(sizes),
-        row_tokens=min(math.ceil(data_bytes / data.rows / _BYTES_PER_TOKEN), most_tokens),
+        row_tokens=min(math.ceil(row_tokens), most_tokens),
+        answer_share=answer_share,
         batch_rows=batch_rows,
         steps=spec.steps or math.ceil((spec.epochs or 1) * rows / batch_rows),
         on_cpu=_needs(spec, sizes, most_tokens, _PROCESS_BYTES + rows_bytes, on_gpu=False),
         on_gpu=_needs(spec, sizes, most_tokens, _GPU_RUNTIME_BYTES, on_gpu=True),
     )
+
+
+def _row_size(data: ResolvedDataset, batch_rows: int, in_pairs: bool) -> tuple[float, float]:
+    """The tokens that a row adds to a pass, and the share of them that are answers."""
+    with data.path.open("rb") as file:
+        lines = file.readlines(_SAMPLE_BYTES)
+    texts, answer_bytes, messages = [], 0, 0
+    for row in map(json.loads, lines):
+        turns = row["messages"] + ([row["rejected"]] if in_pairs and "rejected" in row else [])
+        said = [f"{it['content']}{it.get('tool_calls', '')}".encode() for it in turns]
+        texts.append(str(row.get("tools", "")).encode() + b"".join(said))
+        answers = (text for text, it in zip(said, turns, strict=True) if it["role"] == "assistant")
+        answer_bytes += sum(map(len, answers))
+        messages += len(turns)
+    # What all rows begin with, such as a system prompt, is computed once in a pass.
+    shared = len(os.path.commonprefix(texts)) / _BYTES_PER_TOKEN * (len(texts) > 1)  # noqa: RUF071
+    sampled = sum(map(len, texts)) / _BYTES_PER_TOKEN + messages * _TOKENS_PER_MESSAGE
+    # The first rows may be longer or shorter than the rest.
+    mean = sampled / sum(map(len, lines)) * data.path.stat().st_size / data.rows
+    own = max(mean - shared, _TOKENS_PER_MESSAGE)
+    tokens = own + shared / min(batch_rows, max(PACK_TOKENS // own, 1))
+    answer_tokens = (answer_bytes / _BYTES_PER_TOKEN + len(texts)) * mean / sampled
+    return tokens, min(answer_tokens / tokens, 1.0)
 
 
 def _needs(

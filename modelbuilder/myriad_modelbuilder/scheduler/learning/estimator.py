@@ -1,7 +1,8 @@
 """The corrections that each tenant's plans get in each real pool."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import product
 from statistics import median
 
 import numpy as np
@@ -19,6 +20,7 @@ from myriad_modelbuilder.scheduler.learning.fitting import Run, fit
 from myriad_modelbuilder.scheduler.planning.space import training_layout
 from myriad_modelbuilder.scheduler.planning.workload import task_of
 
+_KINDS = ("train", "finetune")
 _FEWEST_RUNS = 2
 # No one of three can pull their median outside the range of the other two.
 _FEWEST_TENANTS = 3
@@ -29,35 +31,48 @@ Owner = tuple[str, str]
 
 @dataclass(frozen=True)
 class Estimator:
-    """A workload carries its corrections, so no cache can answer with another version's."""
+    """A workload carries its corrections, so no cache can answer with another version's.
 
-    fits: Mapping[Owner, PoolCorrections] = field(default_factory=dict)
-    # For tenants with too few runs of their own, by pool.
-    shared: Mapping[str, PoolCorrections] = field(default_factory=dict)
+    Fine-tunes run Myriad's own program, on rows whose tokens are only estimated. So they and
+    `train` jobs each correct only their own kind.
+    """
+
+    # By owner and kind of job.
+    fits: Mapping[tuple[Owner, str], PoolCorrections] = field(default_factory=dict)
+    # For tenants with too few runs of their own, by pool and kind.
+    shared: Mapping[tuple[str, str], PoolCorrections] = field(default_factory=dict)
 
     def corrections_for(self, tenant: str, spec: JobSpec) -> tuple[PoolCorrections, ...]:
         """None for a job with no planned program, whose plans then outlast every refit."""
-        return self.corrections_of(tenant) if self.fits and tasks_of(spec).total_steps else ()
+        is_corrected = self.fits and tasks_of(spec).total_steps
+        return self.corrections_of(tenant, spec.kind) if is_corrected else ()
 
-    def corrections_of(self, tenant: str) -> tuple[PoolCorrections, ...]:
-        own = {pool: its for (owner, pool), its in self.fits.items() if owner == tenant}
-        return tuple(its for _, its in sorted({**self.shared, **own}.items()))
+    def corrections_of(self, tenant: str, kind: str = "train") -> tuple[PoolCorrections, ...]:
+        own = {(pool, of): its for ((owner, pool), of), its in self.fits.items() if owner == tenant}
+        return tuple(its for (_, of), its in sorted({**self.shared, **own}.items()) if of == kind)
+
+    def differs_for(self, tenant: str, other: "Estimator") -> bool:
+        return any(
+            self.corrections_of(tenant, kind) != other.corrections_of(tenant, kind)
+            for kind in _KINDS
+        )
 
     def refitted(
         self, changed: Mapping[Owner, tuple[Observation, ...]], pools: Mapping[str, Pool]
     ) -> "Estimator":
         """Each tenant is fitted alone, so that its scripts can skew nobody's plans but its own."""
-        fits = {owner: its for owner, its in self.fits.items() if owner not in changed}
-        for (tenant, name), observations in changed.items():
-            runs = list(_runs(observations, pools[name])) if name in pools else []
+        fits = {key: its for key, its in self.fits.items() if key[0] not in changed}
+        for ((tenant, name), observations), kind in product(changed.items(), _KINDS):
+            of_kind = (each for each in observations if each.spec.kind == kind)
+            runs = list(_runs(of_kind, pools[name])) if name in pools else []
             if len(runs) >= _FEWEST_RUNS:
                 factors = fit(runs)._asdict()
-                fits[tenant, name] = PoolCorrections(pool=name, runs=len(runs), **factors)
-        by_pool: dict[str, list[PoolCorrections]] = {}
-        for its in fits.values():
-            by_pool.setdefault(its.pool, []).append(its)
-        enough = (each for each in by_pool.values() if len(each) >= _FEWEST_TENANTS)
-        return Estimator(fits, {each[0].pool: _median_of(each) for each in enough})
+                fits[(tenant, name), kind] = PoolCorrections(pool=name, runs=len(runs), **factors)
+        alike: dict[tuple[str, str], list[PoolCorrections]] = {}
+        for (_, kind), its in fits.items():
+            alike.setdefault((its.pool, kind), []).append(its)
+        shared = {key: _median_of(it) for key, it in alike.items() if len(it) >= _FEWEST_TENANTS}
+        return Estimator(fits, shared)
 
 
 def _median_of(fits: list[PoolCorrections]) -> PoolCorrections:
@@ -65,7 +80,7 @@ def _median_of(fits: list[PoolCorrections]) -> PoolCorrections:
     return PoolCorrections(pool=fits[0].pool, is_shared=True, **factors)
 
 
-def _runs(observations: tuple[Observation, ...], pool: Pool) -> Iterator[Run]:
+def _runs(observations: Iterable[Observation], pool: Pool) -> Iterator[Run]:
     """Predicted afresh, since the simulator and the pool may both have changed."""
     tray_chips = pool.system.chips_per_tray
     for each in observations:
@@ -77,6 +92,8 @@ def _runs(observations: tuple[Observation, ...], pool: Pool) -> Iterator[Run]:
         try:
             run = task_of(each.spec)
             assert isinstance(run, TrainingRun)
+            if each.spec.kind == "finetune":
+                run = replace(run, packed=False, scored_share=each.answer_share)
             layout = training_layout(run, **each.spec.layout.model_dump(exclude_none=True))
             parts_s = step_parts_s(run, layout, Ranks(pool, np.array(chips)))
         except InvalidInput:

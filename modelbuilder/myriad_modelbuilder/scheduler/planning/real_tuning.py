@@ -28,7 +28,10 @@ def shortlist_tuning(
     )
     if not (sharding := pinned or next(fitting, None)):
         return _refusal(task, pool, count)
-    rows = max(min(-(-task.global_batch // count), needs.pass_tokens // task.seq_len), 1)
+    # Passes have no padding, so a short last one is planned as equal ones.
+    own_rows = -(-task.global_batch // count)
+    passes = -(-own_rows // max(needs.pass_tokens // task.seq_len, 1))
+    rows = -(-own_rows // passes)
     layout = Layout(
         dp=count,
         micro_batch=rows,

@@ -81,6 +81,7 @@ def workload_of(spec: BaseJobSpec, corrections: tuple[PoolCorrections, ...]) -> 
         lora_rank=spec.lora_rank,
         framework="pytorch",
         packed=False,
+        scored_share=work.answer_share,
         on_cpu=work.on_cpu,
         on_gpu=work.on_gpu,
     )

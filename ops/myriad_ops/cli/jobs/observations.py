@@ -24,13 +24,24 @@ def observations(
         print_json(found)
         return
     if not found.runs:
-        console().print("No train job of this tenant has reported steps on a real pool.")
+        console().print("No job of this tenant has reported steps on a real pool.")
     else:
         print_table(
-            ["job", "model", ">batch", "layout", "trays", ">predicted", ">measured", ">off by"],
+            [
+                "job",
+                "kind",
+                "model",
+                ">batch",
+                "layout",
+                "trays",
+                ">predicted",
+                ">measured",
+                ">off by",
+            ],
             (
                 [
                     run.job_id,
+                    run.kind,
                     printable(run.model),
                     f"{run.global_batch:,} × {run.seq_len:,}",
                     describe_layout(run.layout),
@@ -42,13 +53,15 @@ def observations(
                 for run in found.runs
             ),
         )
-    for corrections in found.corrections:
-        console().print(f"\n{_describe(corrections)}")
+    for jobs, fitted in ("plans", found.corrections), ("fine-tunes", found.tuning_corrections):
+        for corrections in fitted:
+            console().print(f"\n{_describe(jobs, corrections)}")
 
 
-def _describe(it: "PoolCorrections") -> str:
+def _describe(jobs: str, it: "PoolCorrections") -> str:
     source = "the median of other tenants" if it.is_shared else counted(it.runs, "run")
     return (
-        f"From {source}, plans on {it.pool} take {it.arithmetic:.2f} times as long for arithmetic, "
-        f"{it.overhead:.2f} for other work and {it.communication:.2f} for communication."
+        f"From {source}, {jobs} on {it.pool} take {it.arithmetic:.2f} times as long for "
+        f"arithmetic, {it.overhead:.2f} for other work and {it.communication:.2f} for "
+        "communication."
     )
