@@ -48,6 +48,7 @@ __all__ = [
     "App",
     "AppBlock",
     "AppSource",
+    "AppTool",
     "AppVersion",
     "AsyncClient",
     "AuditEntry",

@@ -27,6 +27,15 @@ class AppBlock(Resource):
     when: str = ""
 
 
+class AppTool(Resource):
+    name: str
+    # The entry under `tools:` that offers it.
+    source: str
+    description: str
+    # An agent asks a person before it calls such a tool.
+    changes_things: bool
+
+
 class AppVersion(Resource):
     version: int
     deployed_by: str
@@ -48,6 +57,7 @@ class App(Resource):
     chat_input: str
     blocks: list[AppBlock]
     versions: list[AppVersion] = Field(default_factory=list)
+    tools: list[AppTool] = Field(default_factory=list)
 
 
 class RunState(StrEnum):

@@ -109,10 +109,10 @@ def outcomes(attempt, rounds, seed=0):
 
 
 def specs():
-    texts = [examples(page, "yaml")[0] for page in ("apps.md", "agents.md", "tools.md")]
+    texts = [examples("apps.md", "yaml")[0], *examples("agents.md", "yaml")[:2]]
     texts += [(ROOT / f"examples/{name}/app.yaml").read_text() for name in ("ask", "triage")]
     workflow, agents, tools, *others = map(yaml.safe_load, texts)
-    del agents["tools"]["shop"], tools["tools"]["shop"]
+    del agents["tools"]["shop"]
     inner = {"said": {"type": "tool", "tool": "forecast", "arguments": {"city": "{{ item }}"}}}
     each = {"type": "map", "over": "{{ text | lines }}", "blocks": inner, "timeout": "1m"}
     prices = {"prices": {"chat": {"call_price": 1}}, "files": []}

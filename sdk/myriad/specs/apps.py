@@ -48,6 +48,11 @@ def load_app(app: GivenApp) -> AppSource:
 
 
 def spec_file(given: str | os.PathLike[str]) -> Path:
+    if Path(given).suffix == ".py" and Path(given).is_file():
+        raise InvalidInput(
+            f"{given} is Python. Give the {SPEC_FILE} that names it under `tools`, or run it if it "
+            "calls `client.apps.deploy` itself."
+        )
     return Path(given, SPEC_FILE) if os.path.isdir(given) else Path(given)  # noqa: PTH112
 
 

@@ -93,7 +93,7 @@ class RollBackAppRequest(_message.Message):
     def __init__(self, name: _Optional[str] = ..., tenant: _Optional[str] = ..., version: _Optional[int] = ...) -> None: ...
 
 class App(_message.Message):
-    __slots__ = ("name", "tenant", "version", "description", "url", "inputs_json", "output_json", "chat_input", "blocks", "versions")
+    __slots__ = ("name", "tenant", "version", "description", "url", "inputs_json", "output_json", "chat_input", "blocks", "versions", "tools")
     NAME_FIELD_NUMBER: _ClassVar[int]
     TENANT_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
@@ -104,6 +104,7 @@ class App(_message.Message):
     CHAT_INPUT_FIELD_NUMBER: _ClassVar[int]
     BLOCKS_FIELD_NUMBER: _ClassVar[int]
     VERSIONS_FIELD_NUMBER: _ClassVar[int]
+    TOOLS_FIELD_NUMBER: _ClassVar[int]
     name: str
     tenant: str
     version: int
@@ -114,7 +115,20 @@ class App(_message.Message):
     chat_input: str
     blocks: _containers.RepeatedCompositeFieldContainer[AppBlock]
     versions: _containers.RepeatedCompositeFieldContainer[AppVersion]
-    def __init__(self, name: _Optional[str] = ..., tenant: _Optional[str] = ..., version: _Optional[int] = ..., description: _Optional[str] = ..., url: _Optional[str] = ..., inputs_json: _Optional[str] = ..., output_json: _Optional[str] = ..., chat_input: _Optional[str] = ..., blocks: _Optional[_Iterable[_Union[AppBlock, _Mapping]]] = ..., versions: _Optional[_Iterable[_Union[AppVersion, _Mapping]]] = ...) -> None: ...
+    tools: _containers.RepeatedCompositeFieldContainer[AppTool]
+    def __init__(self, name: _Optional[str] = ..., tenant: _Optional[str] = ..., version: _Optional[int] = ..., description: _Optional[str] = ..., url: _Optional[str] = ..., inputs_json: _Optional[str] = ..., output_json: _Optional[str] = ..., chat_input: _Optional[str] = ..., blocks: _Optional[_Iterable[_Union[AppBlock, _Mapping]]] = ..., versions: _Optional[_Iterable[_Union[AppVersion, _Mapping]]] = ..., tools: _Optional[_Iterable[_Union[AppTool, _Mapping]]] = ...) -> None: ...
+
+class AppTool(_message.Message):
+    __slots__ = ("name", "source", "description", "changes_things")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    SOURCE_FIELD_NUMBER: _ClassVar[int]
+    DESCRIPTION_FIELD_NUMBER: _ClassVar[int]
+    CHANGES_THINGS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    source: str
+    description: str
+    changes_things: bool
+    def __init__(self, name: _Optional[str] = ..., source: _Optional[str] = ..., description: _Optional[str] = ..., changes_things: _Optional[bool] = ...) -> None: ...
 
 class AppBlock(_message.Message):
     __slots__ = ("name", "type", "needs", "uses", "when")

@@ -11,6 +11,7 @@ from myriad.specs.apps import load_app
 from myriad_ops.cli.app import build_app
 from tests import servers
 from tests.apps import call, last_text
+from tests.endpoints import add_handbook, http, key_of, page_of
 from tests.manual import ROOT, examples
 
 
@@ -98,6 +99,25 @@ def test_the_manuals_builder_gives_its_yaml_and_runs(cli, admin, model):
     exec(examples("apps.md", "python")[0], names := {})
     assert names["refunds"].build().spec == yaml.safe_load(examples("apps.md", "yaml")[0])
     assert names["run"].output == "We have refunded 120."
+
+
+def test_the_manuals_agent_shows_its_tools_and_asks_before_a_refund(cli, admin, model, tmp_path):
+    model.register(admin, "chat")
+    add_handbook(admin, tmp_path)
+    (tmp_path / "shop.py").write_text(examples("agents.md", "python")[0])
+    spec = examples("agents.md", "yaml")[0].replace("[docs]", "[handbook]")
+    (tmp_path / "app.yaml").write_text(spec)
+
+    shown = cli("deploy", tmp_path)
+
+    assert "order_status, refund" in shown and "Agents ask a person before refund." in shown
+    with http(page_of(desk := admin.apps.get("desk")), key_of(desk)) as guest:
+        assert "refund" not in guest.get("info").text
+    model.will_say(call("refund", number=7), "Paid back.")
+    waiting = json.loads(cli("run", "desk", "Refund order 7", "--json"))
+    with pytest.raises(MyriadError, match="`myriad app runs` lists their ids"):
+        cli("approve", "desk")
+    assert cli("approve", waiting["id"]).startswith("Paid back.")
 
 
 def test_the_triage_example(admin, model):

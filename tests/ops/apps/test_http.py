@@ -155,9 +155,10 @@ def test_a_link_shows_answers_and_none_of_the_workings(user, guest, model):
 
 def test_a_link_opens_one_app_and_nothing_else(admin, parrot, user, guest, model):
     other, server = page_of(admin.apps.deploy(app("other"))), admin.cluster().http_url
-    users_run = start(user, "private", conversation="shared", request_id="same").json()["id"]
+    names = {"conversation": "c" * 16, "request_id": "r" * 16}
+    users_run = start(user, "private", **names).json()["id"]
 
-    own = start(guest, conversation="shared", request_id="same").json()
+    own = start(guest, **names).json()
 
     assert own["id"] != users_run and "private" not in str(model.heard[-1])
     for method, url, status in [
@@ -171,6 +172,13 @@ def test_a_link_opens_one_app_and_nothing_else(admin, parrot, user, guest, model
         ("GET", f"{server}/v1/models", 403),
     ]:
         assert guest.request(method, url).status_code == status, url
+
+
+@pytest.mark.parametrize("field", ["conversation", "request_id"])
+def test_holders_of_a_link_cannot_meet_under_a_short_name(guest, model, field):
+    refused = start(guest, "private", **{field: "1"})
+    assert (refused.status_code, model.heard) == (400, [])
+    assert refused.json()["error"]["message"].startswith(f"{field}: with a link, use a random")
 
 
 def test_who_else_is_turned_away(admin, parrot):

@@ -100,7 +100,7 @@ GUARDED = app(
 def install_plugins(site):
     for name, attribute in PROVIDER_CLASSES.items():
         plugins.install(site, "myriad.providers", name, PROVIDERS, attribute)
-    plugins.install(site, "myriad.blocks", "redact", examples("plugins.md", "python")[0], "Redact")
+    plugins.install(site, "myriad.blocks", "redact", examples("agents.md", "python")[2], "Redact")
     plugins.install(site, "myriad.blocks", "careful", CAREFUL, "Careful")
     plugins.install(site, "myriad.blocks", "broken", "import nothing_here", "Block")
     source = "import os\ndef plugin_id() -> int: return os.getpid()"

@@ -124,7 +124,7 @@ def test_a_tools_name_does_not_bring_the_rest_of_an_entry_of_that_name():
 
 
 def test_the_manuals_examples(tmp_path, monkeypatch):
-    (tmp_path / "shop.py").write_text(examples("agents.md", "python")[0])
+    (tmp_path / "shop.py").write_text("\n".join(examples("agents.md", "python")[:2]))
     (tmp_path / "app.yaml").write_text(examples("agents.md", "yaml")[0])
     monkeypatch.chdir(tmp_path)
     assert runpy.run_path("shop.py")["desk"].build() == load_app(tmp_path)

@@ -78,6 +78,20 @@ def test_mistakes_are_named_with_their_place(blocks, message):
         check(app(**blocks))
 
 
+def test_an_agents_instructions_are_not_mistaken_for_a_template():
+    def desk(instructions):
+        return {"name": "desk", "agents": {"desk": {"model": "m", "instructions": instructions}}}
+
+    check(desk("Write Jinja, such as {{ title }}."))
+    with pytest.raises(InvalidInput, match="instructions: these are plain text"):
+        check(desk("Help with {{ text }}."))
+
+
+def test_a_python_file_is_not_read_as_a_spec():
+    with pytest.raises(InvalidInput, match="is Python"):
+        check(__file__)
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_a_graph_is_refused_exactly_when_it_has_a_cycle(seed):
     chance = random.Random(seed)

@@ -214,7 +214,11 @@ def test_a_tool_has_only_its_folder_and_its_mounts_unless_the_admin_trusts_it(tm
             box.discover()
         box.cluster["allow_mounts"] = entry["mounts"]
         assert box.call("read", path=f"{tmp_path}/prices/file") == "prices"
-        assert box.call("write", path="file") == box.call("write", path="/tmp/file") == 3
+        assert box.call("write", path="/tmp/file") == 3
+        with pytest.raises(MyriadError, match=r"Read-only.*under `mounts`"):
+            box.call("write", path="file")  # The next deployment would drop it.
+        with pytest.raises(MyriadError, match="lists under `files`"):
+            box.call("read", path="unlisted.json")
         with pytest.raises(MyriadError, match="Read-only"):
             box.call("write", path=f"{tmp_path}/prices/file")
         with pytest.raises(MyriadError, match="No such file"):
@@ -238,8 +242,8 @@ def test_a_plug_in_needs_no_permission_and_sees_none_of_the_apps_files(tmp_path,
 
 
 def test_the_manuals_examples(tmp_path):
-    entries = yaml.safe_load(examples("tools.md", "yaml")[0])["tools"]
+    entries = yaml.safe_load(examples("agents.md", "yaml")[1])["tools"]
     assert validate(dict[str, ToolSpec], entries).keys() == entries.keys()
-    files = {"shop.py": examples("tools.md", "python")[0]}
-    with opened(tmp_path, files, shop=entries["shop"]) as box:
-        assert box.call("book_delivery", order=7, day="2027-01-01") == "Order 7 comes on Friday."
+    files = {"shop.py": examples("agents.md", "python")[0]}
+    with opened(tmp_path, files, shop={"python": "shop.py"}) as box:
+        assert box.call("order_status", number=7) == "Order 7 has shipped."

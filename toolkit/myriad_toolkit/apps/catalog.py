@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from sqlalchemy import Engine
 
-from myriad.apps import App, AppSource, AppVersion
+from myriad.apps import App, AppSource, AppTool, AppVersion
 from myriad.errors import Conflict, NotFound, suggest
 from myriad.resources import Role
 from myriad.validation import field_name
@@ -108,7 +108,8 @@ class AppCatalog:
     def get(self, caller: Caller, name: str, tenant: str | None = None, version: int = 0) -> App:
         app = self.find(caller, name, tenant)
         if caller.guest_of:
-            return self._view(caller, app, self._live[app]).model_copy(update={"blocks": []})
+            hidden: dict[str, object] = {"blocks": [], "tools": []}
+            return self._view(caller, app, self._live[app]).model_copy(update=hidden)
         versions = [
             AppVersion(**each, live=each["version"] == app.live_version)
             for each in self._store.history(app)
@@ -192,6 +193,7 @@ class AppCatalog:
             output=version.output,
             chat_input=chat_input(version.inputs),
             blocks=version.blocks,
+            tools=[AppTool(**t.model_dump(include={*AppTool.model_fields})) for t in version.tools],
         )
 
 

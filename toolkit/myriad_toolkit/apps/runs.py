@@ -21,7 +21,7 @@ from myriad_toolkit.apps.runner import Runner
 from myriad_toolkit.apps.spec import chat_input
 from myriad_toolkit.store.runs import RunRecord, RunStore
 from myriad_toolkit.values.types import Schema, as_text, fields_of, require_fit
-from myriad_toolkit.workflows.context import MOST_TURNS
+from myriad_toolkit.workflows.block import MOST_TURNS
 from myriad_toolkit.workflows.journal import LARGEST_VALUE_BYTES, Journal
 from myriad_toolkit.workflows.plugin_api import Approval
 
@@ -31,6 +31,8 @@ _OPTION_HINT = 'An option goes beside the inputs, as in run(APP, {"text": …}, 
 _MOST_RUNNING = 128
 _MOST_WAITING = 10_000
 _LONGEST_COMMENT = 2_000
+# All who hold a link share its conversations and requests, which only their names keep apart.
+_SHORTEST_NAME_WITH_LINK = 16
 _DECIDED = (RunState.SUCCEEDED, RunState.REJECTED)
 _FOR_GUESTS = {
     RunState.SUCCEEDED: "Its output was skipped.",
@@ -89,6 +91,8 @@ class Runs:
     def start(self, caller: Caller, request: NewRun) -> Run:
         app = self._catalog.find(caller, request.app, request.tenant)
         by_guest, schema = bool(caller.guest_of), self._catalog.live(app).inputs
+        if by_guest:
+            _refuse_short_names(request)
         if request.request_id and (
             earlier := self._store.requested(app.tenant, app.name, request.request_id, by_guest)
         ):
@@ -174,7 +178,8 @@ class Runs:
     def _find(self, caller: Caller, run_id: str) -> RunRecord:
         run = self._store.get(run_id)
         if run is None or not may_see(caller, run):
-            raise NotFound(f"There is no run {run_id[:63]!r}.", "RUN_NOT_FOUND")
+            hint = "" if run_id.startswith("run-") else " `myriad app runs` lists their ids."
+            raise NotFound(f"There is no run {run_id[:63]!r}.{hint}", "RUN_NOT_FOUND")
         return run
 
     def _require_room(self, tenant: str) -> None:
@@ -183,6 +188,15 @@ class Runs:
             raise Overloaded(f"A tenant may have {_MOST_RUNNING} runs at work. Try again soon.")
         if self._store.count_waiting(tenant) >= _MOST_WAITING:
             raise Overloaded(f"{_MOST_WAITING:,} runs wait for approval. Decide or cancel some.")
+
+
+def _refuse_short_names(request: NewRun) -> None:
+    for field in ("conversation", "request_id"):
+        if 0 < len(getattr(request, field)) < _SHORTEST_NAME_WITH_LINK:
+            raise InvalidInput(
+                f"{field}: with a link, use a random one of at least {_SHORTEST_NAME_WITH_LINK} "
+                "characters, such as a UUID. Others who choose the same would see your runs."
+            )
 
 
 def _turns(runs: list[RunRecord], chat_input: str) -> list[Turn]:

@@ -13,6 +13,7 @@ from myriad_toolkit.workflows.spec import BaseAppSpec
 
 class AppSpec(BaseAppSpec):
     blocks: Blocks = Field(default_factory=dict)
+    """By name, which templates use for the result. Without any, the first agent answers."""
 
     @classmethod
     def _expand(cls, data: Any) -> Any:

@@ -6,12 +6,12 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field, model_validator
 
-from myriad.validation import Count, Name, Whole, field_error
+from myriad.validation import Name, field_error
 from myriad_toolkit.values.parsing import as_test
 from myriad_toolkit.values.rendering import holds
 from myriad_toolkit.values.types import NUMBER, STRING, Schema, as_text, list_of, object_of
-from myriad_toolkit.workflows.block import BaseBlock, Condition
-from myriad_toolkit.workflows.context import MOST_TURNS, StepContext
+from myriad_toolkit.workflows.block import BaseBlock, Condition, PassageCount, TurnCount
+from myriad_toolkit.workflows.context import StepContext
 from myriad_toolkit.workflows.retrieval import retrieve
 from myriad_toolkit.workflows.scope import BlockScope
 
@@ -23,10 +23,13 @@ class RetrieveBlock(BaseBlock):
     _default_retries: ClassVar[int] = 2
 
     knowledge: Name
+    """The knowledge base to search."""
     query: str
-    limit: Annotated[Count, Field(le=50)] = 4
-    # How many earlier turns of the conversation it also searches for.
-    memory: Annotated[Whole, Field(le=MOST_TURNS)] = 0
+    """A template."""
+    limit: PassageCount = 4
+    """How many passages to take."""
+    memory: TurnCount = 0
+    """How many earlier turns it also searches for."""
 
     def check(self, scope: BlockScope) -> Schema:
         scope.use_knowledge(self.knowledge)
@@ -40,8 +43,9 @@ class RetrieveBlock(BaseBlock):
 
 class ToolBlock(BaseBlock):
     tool: str
-    # A mapping of templates, or one template that gives a mapping.
+    """The tool's name."""
     arguments: dict[str, Any] | str = Field(default_factory=dict)
+    """A mapping of templates, or one template that gives a mapping."""
 
     def check(self, scope: BlockScope) -> Schema:
         tool = scope.use_tool(self.tool)
@@ -67,7 +71,9 @@ class AgentBlock(BaseBlock):
     _default_retries: ClassVar[int] = 2
 
     agent: str
+    """A name under `agents:`."""
     prompt: str
+    """A template for its question."""
 
     def check(self, scope: BlockScope) -> Schema:
         scope.expect("prompt", self.prompt)
@@ -83,6 +89,7 @@ class AgentBlock(BaseBlock):
 
 class TemplateBlock(BaseBlock):
     template: Any
+    """Text, or a list or mapping of templates."""
 
     def check(self, scope: BlockScope) -> Schema:
         return scope.expect("template", self.template)
@@ -96,7 +103,9 @@ class BranchBlock(BaseBlock):
     """Gives the name of the first case that holds, for other blocks' `when`."""
 
     cases: Annotated[dict[str, Condition], Field(min_length=1, max_length=100)]
+    """`name: condition` pairs, tried in order."""
     otherwise: str = "otherwise"
+    """The result if none holds."""
 
     def _templates(self) -> list[Any]:
         return []
@@ -116,7 +125,9 @@ class ApprovalBlock(BaseBlock):
     """Waits for a person. If they reject it, it counts as skipped."""
 
     question: str
+    """A template for what the person is asked."""
     details: Any = None
+    """A template for data to show with it."""
 
     @model_validator(mode="after")
     def _refuse_limits(self) -> Self:

@@ -1,9 +1,7 @@
 """The block that asks a model."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, ClassVar
-
-from pydantic import Field
+from typing import Any, ClassVar
 
 from myriad.apps import Turn
 from myriad.client.inference_calls import ChatOptions
@@ -11,11 +9,11 @@ from myriad.errors import InvalidInput, MyriadError
 from myriad.knowledge import Passage
 from myriad.problems import parse_json
 from myriad.specs.chat import ModelName
-from myriad.validation import Count, Whole, validate
+from myriad.validation import Count, validate
 from myriad_toolkit.values import types
 from myriad_toolkit.values.types import STRING, Schema, Type, as_text
-from myriad_toolkit.workflows.block import BaseBlock
-from myriad_toolkit.workflows.context import MOST_TURNS, StepContext
+from myriad_toolkit.workflows.block import BaseBlock, Temperature, TurnCount
+from myriad_toolkit.workflows.context import StepContext
 from myriad_toolkit.workflows.scope import BlockScope
 from myriad_toolkit.workflows.sources import Citer, Sources, without_marks
 from myriad_toolkit.workflows.token_limit import TokenLimit
@@ -30,15 +28,21 @@ class ModelBlock(BaseBlock):
     _default_retries: ClassVar[int] = 2
 
     model: ModelName
+    """A model or a route. A hub id or a folder is served first."""
     prompt: str
+    """A template for the user's message."""
     instructions: str = ""
-    # Passages to answer from and to cite, as a `retrieve` block gives them.
+    """A template for the system message."""
     sources: str | None = None
-    # How many earlier turns of the conversation it sees.
-    memory: Annotated[Whole, Field(le=MOST_TURNS)] = 0
+    """Passages to answer from and to cite, from a `retrieve` block."""
+    memory: TurnCount = 0
+    """How many earlier turns of the conversation it sees."""
     returns: Type = "string"
+    """The result's type."""
     max_tokens: Count = 512
-    temperature: Annotated[float, Field(ge=0, le=2)] = 0.0
+    """For the reply. Left out, a provider's reasoning model gets up to 32,768."""
+    temperature: Temperature = 0.0
+    """Higher values vary the replies."""
 
     def check(self, scope: BlockScope) -> Schema:
         scope.use_model(self.model)

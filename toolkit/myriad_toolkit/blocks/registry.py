@@ -44,11 +44,15 @@ class MapBlock(BaseBlock, Workflow):
     """Runs its own blocks for each item, and lists their outputs. A skipped item is left out."""
 
     blocks: Blocks = Field(default_factory=dict)
+    """They run once for each item."""
     over: str | list[Any]
+    """A list, or a template that gives one."""
     each: Identifier = "item"
+    """What templates call the item."""
     parallel: Annotated[Count, Field(le=32)] = 4
-    # Its blocks have their own.
+    """How many items run at once."""
     timeout: Duration = 86400.0
+    """For all items together."""
 
     def _templates(self) -> list[Any]:
         return [self.over]

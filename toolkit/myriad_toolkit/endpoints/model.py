@@ -29,7 +29,7 @@ from myriad_toolkit.endpoints.conversation import (
     without_sources,
 )
 from myriad_toolkit.values.types import kind_of, plain_schema, require_fit
-from myriad_toolkit.workflows.context import MOST_TURNS
+from myriad_toolkit.workflows.block import MOST_TURNS
 
 _BREAK = "\n\n"
 

@@ -47,6 +47,7 @@ class ModelProvider(ABC):
         """An async generator of the reply's pieces, which is closed if the caller hangs up.
 
         `request` is the body of OpenAI's chat completions, without options left at their defaults.
+        The `index` of tool calls counts from 0.
         """
         raise NotImplementedError
 

@@ -1,6 +1,7 @@
 """Typed Python functions as tools. This runs in a tool's process, never in the server's."""
 
 import asyncio
+import errno
 import importlib.util
 import inspect
 import os
@@ -206,7 +207,24 @@ def _explained(error: BaseException) -> str:
     if isinstance(error, SyntaxError) and error.filename:
         places, message = [*places, (error.filename, error.lineno)], error.msg
     told = f"{type(error).__name__}: {message}" if message else type(error).__name__
+    told += _hint_for(error)
     for file, line in reversed(places):
         if file.startswith(f"{_APP_FOLDER}/"):
             return f"{Path(file).relative_to(_APP_FOLDER)}, line {line}: {told}"
     return told
+
+
+def _hint_for(error: BaseException) -> str:
+    """For a tool that works on its author's machine, among files that the server does not have."""
+    match error:
+        case OSError(errno=errno.EROFS):
+            return ". Keep data in a writable path under `mounts`, and scratch files in /tmp."
+        case FileNotFoundError(filename=str(name)) if _is_in_app(name):
+            return ". Only the files that the app lists under `files` are deployed."
+        case ModuleNotFoundError():
+            return ". List your own modules under `files`, and install packages beside the server."
+    return ""
+
+
+def _is_in_app(name: str) -> bool:
+    return (_APP_FOLDER / name).is_relative_to(_APP_FOLDER)

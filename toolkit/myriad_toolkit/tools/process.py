@@ -116,7 +116,8 @@ class ToolProcess:
 
     async def _live(self) -> None:
         launch = self.launch
-        folder = Mount(launch.folder, launch.folder, writable=True)
+        # What a tool wrote there would be lost at the next deployment or restart.
+        folder = Mount(launch.folder, launch.folder, writable=False)
         try:
             supervisor = await supervised(launch.sandbox, Contents([folder], (), launch.software))
             try:

@@ -22,28 +22,38 @@ _Upper = BeforeValidator(lambda value: value.upper() if isinstance(value, str) e
 
 
 class ToolSpec(Spec):
-    # A file of the app.
     python: _Text | None = None
-    # A command, or a URL.
+    """A file of the app, whose functions are the tools."""
     mcp: Annotated[tuple[_Text, ...], Field(min_length=1, max_length=256)] | None = None
-    # A URL, in which `{name}` stands for an argument.
+    """The command or the URL of an MCP server."""
     http: _Text | None = None
+    """A URL, in which `{name}` stands for an argument."""
     plugin: Name | None = None
+    """The name of an installed plug-in."""
 
-    # Which of its tools to take, by their own names. All by default.
     only: Annotated[tuple[str, ...], OneOrMore, Field(max_length=128)] = ()
+    """Which of its tools to take, instead of all."""
     prefix: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]*$", max_length=32)] = ""
-    # Overrules what the tools say of themselves: for all, or by their own names.
+    """Goes before their names, where two entries would clash."""
     changes_things: bool | dict[str, bool] | None = None
+    """Overrules the tools' own marks, for all or by name."""
     timeout: Duration = 60.0
+    """For one call."""
     env: _Texts = Field(default_factory=dict)
+    """Variables for Python tools and local MCP servers."""
     mounts: Mounts = ()
+    """Paths of the server that a Python tool or a local MCP server may use."""
     headers: _Texts = Field(default_factory=dict)
+    """For HTTP tools and remote MCP servers."""
 
     method: Annotated[Literal["GET", "POST", "PUT", "PATCH", "DELETE"], _Upper] = "GET"
+    """The method of an HTTP tool."""
     description: Annotated[str, Field(max_length=2000)] = ""
+    """What a model is told of an HTTP tool."""
     parameters: Type = Field(default_factory=dict)
+    """Its arguments' types. Those not in the URL go into the query or a JSON body."""
     returns: Type = "any"
+    """The type of its reply. Only the listed fields are kept."""
 
     @property
     def url(self) -> str | None:

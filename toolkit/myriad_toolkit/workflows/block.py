@@ -8,9 +8,11 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from myriad.validation import AnyCase, Duration, OneOrMore, Spec, Whole
+from myriad.validation import AnyCase, Count, Duration, OneOrMore, Spec, Whole
 from myriad_toolkit.values.types import Schema
 
+# Of a conversation, a run is given this many turns at most.
+MOST_TURNS = 50
 _RESERVED = ("true", "false", "none", "loop", "self")
 
 
@@ -28,6 +30,9 @@ def _as_condition(given: Any) -> Any:
 
 Identifier = Annotated[str, AfterValidator(check_identifier)]
 Condition = Annotated[str, BeforeValidator(_as_condition)]
+TurnCount = Annotated[Whole, Field(le=MOST_TURNS)]
+PassageCount = Annotated[Count, Field(le=50)]
+Temperature = Annotated[float, Field(ge=0, le=2)]
 
 
 class BaseBlock(Spec):
@@ -41,12 +46,15 @@ class BaseBlock(Spec):
     _default_retries: ClassVar[int] = 0
 
     type: Annotated[str, AnyCase]
+    """A built-in type, or a plug-in's."""
     when: Condition | None = None
-    # Blocks to wait for without using them. If one is skipped, so is this.
+    """A condition. If it is false, the block is skipped."""
     after: Annotated[tuple[Identifier, ...], OneOrMore] = ()
+    """Blocks to wait for. If one is skipped, so is this."""
     retries: Annotated[Whole, Field(le=10)] | None = None
-    # For each attempt. Waiting for a person does not count.
+    """After any failure but bad input. By default, twice if a model is busy or away."""
     timeout: Duration = 600.0
+    """For each attempt. Waiting for a person does not count."""
 
     def _templates(self) -> list[Any]:
         """The fields from which its result is made. Text with no braces is a template too."""
@@ -65,5 +73,5 @@ class Workflow(Spec):
     """An app or a map."""
 
     blocks: Mapping[str, BaseBlock]
-    # By default, the result of the last block that no other needs, or of one that runs instead.
     output: Any = None
+    """A template. By default, the result of the last block that no other needs."""

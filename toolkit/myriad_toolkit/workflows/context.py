@@ -17,8 +17,6 @@ from myriad_toolkit.workflows.loaded_app import LoadedApp
 from myriad_toolkit.workflows.model_call import ModelCall
 from myriad_toolkit.workflows.plugin_api import Approval
 
-# Of a conversation, a run is given this many turns at most.
-MOST_TURNS = 50
 _CUT_OFF_REASONS = ("length", "content_filter")
 
 

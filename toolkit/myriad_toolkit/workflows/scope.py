@@ -20,6 +20,7 @@ from myriad_toolkit.workflows.spec import BaseAppSpec, agent_problems, answer_ty
 _DEEPEST_MAP = 3
 _MOST_TYPE_PARTS = 5_000
 _SINGLE_BRACES = re.compile(r"(?<!\{)\{(\w+)\}")
+_DOUBLE_BRACES = re.compile(r"\{\{ *(\w+)")
 # In these fields, a value's bare name is surely a template whose braces were forgotten.
 _NEVER_WORDS = ("output", "over", "query", "sources")
 
@@ -41,16 +42,19 @@ def check_app(spec: BaseAppSpec, tools: Mapping[str, Tool] | None) -> CheckedApp
     checked = CheckedApp(spec, tools)
     for location, problem in agent_problems(spec.agents, tools):
         raise _error(".".join(map(str, ("agents", *location))), problem)
+    inputs = fields_of(spec.input_schema) or {}
     for name, agent in spec.agents.items():
+        for value in _DOUBLE_BRACES.findall(agent.instructions):
+            if value in inputs or value in spec.blocks:
+                problem = f"these are plain text. Put {value!r} in an `agent` block's `prompt`"
+                raise _error(f"agents.{name}.instructions", problem)
         checked.models.setdefault(agent.model, f"agents.{name}.model")
         checked.knowledge |= dict.fromkeys(agent.knowledge, f"agents.{name}.knowledge")
 
     def unknown(name: str) -> Schema:
         raise _UnknownName(name, [])
 
-    checked.output = BlockScope(checked, "", "", unknown).workflow(
-        spec, fields_of(spec.input_schema) or {}
-    )
+    checked.output = BlockScope(checked, "", "", unknown).workflow(spec, inputs)
     return checked
 
 

@@ -9,11 +9,11 @@ from pydantic import Field
 from myriad.errors import suggest
 from myriad.replies import TokenUsage
 from myriad.specs.chat import ModelName
-from myriad.validation import Count, Location, Name, OneOrMore, Spec, Whole
+from myriad.validation import Count, Location, Name, OneOrMore, Spec
 from myriad_toolkit.tools.spec import Tool, ToolSpec
 from myriad_toolkit.values.inference import either
 from myriad_toolkit.values.types import Schema, Type, schema_of
-from myriad_toolkit.workflows.block import Workflow
+from myriad_toolkit.workflows.block import PassageCount, Temperature, TurnCount, Workflow
 
 # The gateway's limit, which hand-offs count towards.
 _MOST_TOOLS = 128
@@ -22,31 +22,41 @@ _Amount = Annotated[float, Field(ge=0, le=1e12)]
 
 class AgentSpec(Spec):
     model: ModelName
+    """A model, a route or `app/NAME`."""
     # Plain text and no template, so that nothing a user says can become an instruction.
     instructions: str = ""
-    # What the agents that may hand off to it are told.
+    """The system message, as plain text."""
     description: Annotated[str, Field(max_length=2000)] = ""
-    # Each names a tool, or an entry under `tools:` for all that it offers.
+    """What agents that may hand off to it are told."""
     tools: Annotated[tuple[str, ...], OneOrMore, Field(max_length=_MOST_TOOLS)] = ()
-    # Its first reply must be a call. A small model may otherwise guess what it should look up.
+    """Names of tools, or of whole entries under `tools:`."""
+    # A small model may otherwise guess what it should look up.
     must_use_tool: bool = False
+    """Its first reply must be a call or a hand-off."""
     handoffs: Annotated[tuple[Name, ...], OneOrMore, Field(max_length=32)] = ()
+    """Agents that may take over."""
     knowledge: Annotated[tuple[Name, ...], OneOrMore, Field(max_length=8)] = ()
-    passages: Annotated[Count, Field(le=50)] = 4
-    # How many earlier turns of the conversation it sees.
-    memory: Annotated[Whole, Field(le=50)] = 10
+    """Knowledge bases to search for each question."""
+    passages: PassageCount = 4
+    """How many to take from them in all."""
+    memory: TurnCount = 10
+    """How many earlier questions and answers it sees."""
     returns: Type = "string"
+    """The answer's type. One that does not fit is sent back to the model."""
 
-    # These three also hold for the agents that it hands off to. A step is a call to a model.
     max_steps: Annotated[Count, Field(le=100)] = 8
+    """Calls to a model in a run, also after a hand-off."""
     max_cost: Annotated[float, Field(gt=0)] | None = None
+    """For a run. It needs the model's price. By default, no limit."""
     max_total_tokens: Count | None = None
+    """For a run. By default, no limit."""
 
-    # For each reply.
     max_tokens: Count = 512
-    temperature: Annotated[float, Field(ge=0, le=2)] = 0.0
-    # The model reads no more of a tool's result. The trace has all of it.
+    """For a reply. Left out, a provider's reasoning model gets up to 32,768."""
+    temperature: Temperature = 0.0
+    """Higher values vary the replies."""
     max_result_chars: Count = 8000
+    """The model reads no more of a tool's result."""
 
     def chosen_from(self, tools: Mapping[str, Tool]) -> dict[str, Tool]:
         return {tool.name: tool for name in self.tools for tool in _named(name, tools)}
@@ -99,25 +109,31 @@ def _named(name: str, tools: Mapping[str, Tool]) -> list[Tool]:
 
 
 class Price(Spec):
-    """For a million tokens, and for a call."""
-
     input_price: _Amount = 0.0
+    """For a million tokens read."""
     output_price: _Amount = 0.0
+    """For a million tokens written."""
     call_price: _Amount = 0.0
+    """For each call."""
 
 
 class BaseAppSpec(Workflow):
     """Parse one with `AppSpec`, which knows the types of block."""
 
     name: Name
+    """Deploying the same name again makes a new version."""
     description: Annotated[str, Field(max_length=2000)] = ""
+    """Shown on the chat page, and to MCP clients."""
     inputs: Type = Field(default_factory=lambda: {"text": "string"})
+    """`name: type` pairs. A chat message fills the one required text."""
     tools: Annotated[dict[Name, ToolSpec], Field(max_length=32)] = Field(default_factory=dict)
+    """By the name of their entry."""
     agents: Annotated[dict[Name, AgentSpec], Field(max_length=32)] = Field(default_factory=dict)
-    # Files to upload, besides those that tools name.
+    """By name."""
     files: Annotated[tuple[str, ...], OneOrMore] = ()
-    # For models on which the gateway puts no price.
+    """Files and folders to deploy, besides those that tools name."""
     prices: dict[ModelName, Price] = Field(default_factory=dict)
+    """By model, for those that have no price of their own."""
 
     @property
     def input_schema(self) -> Schema:

@@ -31,7 +31,7 @@ def export(
     encoding: Encoding = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Write a folder, with a Dockerfile, in which the app runs by itself."""
+    """Write a folder and a Dockerfile that run the app by itself."""
     from myriad_toolkit.export.folder import export
 
     if "/" in app or app.startswith(".") or app.lower().endswith((".yaml", ".yml", ".json")):
@@ -70,8 +70,9 @@ def serve(
     encoding: Encoding = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Run one app in the foreground, by itself, with a Myriad server's models and knowledge.
+    """Run one app by itself, in the foreground.
 
+    It uses the models and knowledge bases at MYRIAD_ADDRESS, with MYRIAD_TOKEN.
     Callers need MYRIAD_APP_KEY as their token, or the link that it prints.
     """
     if public_url and not re.fullmatch(r"https?://[^\s/?#][^\s?#]*", public_url, re.IGNORECASE):

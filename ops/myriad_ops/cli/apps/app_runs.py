@@ -15,8 +15,8 @@ from myriad_ops.cli.output import JsonFlag, note, print_json
 if TYPE_CHECKING:
     from myriad.apps import App, Run
 
-RunId = Annotated[str, typer.Argument(metavar="RUN")]
-Step = Annotated[str | None, typer.Option(help="Needed unless it is the run's first and only one.")]
+RunId = Annotated[str, typer.Argument(metavar="RUN", help="Its id, as `runs` lists it.")]
+Step = Annotated[str | None, typer.Option(help="Needed unless it is the run's first approval.")]
 Comment = Annotated[str, typer.Option(help="The app sees it.")]
 
 

@@ -19,13 +19,24 @@ def print_deployed(app: "App") -> None:
             ("app", f"{app.name}, version {app.version}"),
             ("about", app.description),
             ("inputs", ", ".join(app.inputs.get("properties", ()))),
+            ("tools", ", ".join(tool.name for tool in app.tools)),
+            ("approval", _approved_tools(app)),
             ("model", f"app/{app.name}"),
             ("http", page and f"{page}/runs"),
             ("mcp", page and f"{page}/mcp"),
+            ("chat", "The link below. Whoever holds it can run the app." * ("#" in app.url)),
         ]
     )
     if app.url:
         print(f"\n{app.url}")  # Alone on its line, so that no terminal folds it.
+
+
+def _approved_tools(app: "App") -> str:
+    if not (app.tools and any(block.type == "agent" for block in app.blocks)):
+        return ""
+    if marked := ", ".join(tool.name for tool in app.tools if tool.changes_things):
+        return f"Agents ask a person before {marked}."
+    return "Agents ask nobody, since no tool is marked `changes_things`."
 
 
 def print_app(app: "App") -> None:

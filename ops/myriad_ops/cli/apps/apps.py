@@ -20,15 +20,15 @@ app_commands.command()(new)
 
 @app_commands.command()
 def check(file: AppFile, encoding: Encoding = None, as_json: JsonFlag = False) -> None:
-    """Find cycles, unknown names and type mismatches, with no server.
-
-    `deploy --dry-run` also checks tools, models and knowledge bases.
-    """
+    """Check an app's names, types and order, with no server."""
     _, checked = read(file)
     if as_json:
         print_json({"name": checked.spec.name, "blocks": list(checked.blocks.values())})
     else:
         view.print_blocks(list(checked.blocks.values()))
+        note(
+            "\nNo mistake found. `deploy --dry-run` also checks tools, models and knowledge."
+        )
 
 
 @app_commands.command()
@@ -39,7 +39,7 @@ def deploy(
     encoding: Encoding = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Make this the app's live version, serving its models first if need be."""
+    """Make this the live version, and serve its models if need be."""
     with myriad.Client() as client, transfer_bars() as progress:
         app = client.apps.deploy(file, tenant=tenant, validate_only=dry_run, progress=progress)
     (print_json if as_json else view.print_deployed)(app)
@@ -61,7 +61,7 @@ def show(
     tenant: Tenant = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Show an app's link, blocks and versions."""
+    """Show an app's link, tools, blocks and versions."""
     with myriad.Client() as client:
         app = client.apps.get(name, version=version, tenant=tenant)
     (print_json if as_json else view.print_app)(app)
