@@ -26,9 +26,7 @@ def check(file: AppFile, encoding: Encoding = None, as_json: JsonFlag = False) -
         print_json({"name": checked.spec.name, "blocks": list(checked.blocks.values())})
     else:
         view.print_blocks(list(checked.blocks.values()))
-        note(
-            "\nNo mistake found. `deploy --dry-run` also checks tools, models and knowledge."
-        )
+        note("\nNo mistake found. `deploy --dry-run` also checks tools, models and knowledge.")
 
 
 @app_commands.command()
