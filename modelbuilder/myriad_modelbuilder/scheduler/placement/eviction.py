@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from myriad_kernel.core.chipset import ChipSet, blocks_touched, span, union
+from myriad_kernel.core.chipset import ChipSet, union
+from myriad_modelbuilder.scheduler.placement.feasibility import counts_by_block
 from myriad_modelbuilder.scheduler.placement.placer import Option, Placer
 
 # CP-SAT looks at this many of the most promising victims. Past it, the greedy set stands.
@@ -21,6 +22,9 @@ class Victim:
     # The borrowing accounts that it counts in, and those of them whose quotas cover it.
     accounts: tuple[str, ...] = ()
     covered_by: frozenset[str] = frozenset()
+
+    def __hash__(self) -> int:
+        return self.number  # Hashing its chips takes time in proportion to the cluster.
 
 
 @dataclass(frozen=True)
@@ -82,17 +86,17 @@ class Eviction:
     ) -> Iterator[tuple[float, list[Victim]]]:
         """For each block that can yield `useful` chips, its cheapest victims and their price."""
         inventory = self.placer.inventory
-        on_block: dict[int, list[tuple[float, Victim]]] = defaultdict(list)
+        on_block: dict[int, list[tuple[float, int, Victim]]] = defaultdict(list)
         for victim in self.victims:
             chips = inventory.within(pool, victim.chips & ~self.barred)
-            for index in blocks_touched(chips, block):
-                on_block[index].append((victim.cost / min(chips.bit_count(), needed), victim))
+            per_chip = victim.cost / (min(chips.bit_count(), needed) or 1)
+            for index, count in counts_by_block(chips, block).items():
+                on_block[index].append((per_chip, count, victim))
+        free = counts_by_block(inventory.within(pool, self.free & ~self.barred), block)
         for index, priced in on_block.items():
-            inside = inventory.across(pool, span(index * block, (index + 1) * block)) & ~self.barred
-            have = (self.free & inside).bit_count()
+            have = free.get(index, 0)
             goal, price, group = (have // useful + 1) * useful, 0.0, []
-            for per_chip, victim in sorted(priced, key=lambda each: (each[0], -each[1].number)):
-                gained = (victim.chips & inside).bit_count()
+            for per_chip, gained, victim in sorted(priced, key=lambda it: (it[0], -it[2].number)):
                 have, price = have + gained, price + per_chip * gained
                 group.append(victim)
                 if have >= goal:
@@ -134,7 +138,9 @@ class Eviction:
             inventory.within(name, chips & ~self.barred)
             for chips in (self.free, *(victim.chips for victim in victims))
         )
-        packing = Packing(inventory.pools[name], free, [want] * self.option.gangs, occupants)
+        pool = inventory.pools[name]
+        by_domain = pool.system.chips_per_tray % want.segment > 0
+        packing = Packing(pool, free, [want] * self.option.gangs, occupants, by_domain)
         model, evicted = packing.model, dict(zip(victims, packing.removed, strict=True))
         model.add_bool_and(packing.placed)
         for scope, count in self.deficits:

@@ -68,6 +68,14 @@ class FreeChips:
         return self.pool.pod_of(domains * self.pool.system.chips_per_domain)
 
 
+def counts_by_block(chips: ChipSet, block_chips: int) -> dict[int, int]:
+    """For the blocks that hold any, in one pass. A mask for each would take quadratic time."""
+    raw = np.frombuffer(chips.to_bytes(-(-chips.bit_length() // 8), "little"), np.uint8)
+    numbers = np.flatnonzero(np.unpackbits(raw, bitorder="little").view(bool))
+    touched, counts = np.unique(numbers // block_chips, return_counts=True)
+    return dict(zip(touched.tolist(), counts.tolist(), strict=True))
+
+
 def _free_on_each_tray(pool: Pool, free: ChipSet) -> Counts:
     tray, padded = pool.system.chips_per_tray, pool.domains * pool.system.chips_per_domain
     raw = np.frombuffer(free.to_bytes(-(-padded // 8), "little"), np.uint8)

@@ -49,13 +49,16 @@ class Packing:
         free: ChipSet,
         wants: Sequence[ChipRequest],
         occupants: Sequence[ChipSet] = (),
+        by_domain: bool = True,
     ) -> None:
+        """Without `by_domain` the pool counts as one domain, which makes a far smaller model."""
         self.model = cp_model.CpModel()
         self.removed = [self.model.new_bool_var("") for _ in occupants]
         self.placed = [self.model.new_bool_var("") for _ in wants]
         self._pool, self._free, self._wants, self._occupants = pool, free, wants, occupants
         self._tray = pool.system.chips_per_tray
-        self._trays_per_domain = pool.system.chips_per_domain // self._tray
+        domains = 1 if by_domain else pool.domains
+        self._trays_per_domain = domains * pool.system.chips_per_domain // self._tray
 
     def solve(self) -> Packed | None:
         """None when there is no solution, or the problem is too large to try."""
@@ -90,15 +93,16 @@ class Packing:
             for domain in blocks_touched(chips, domain_chips):
                 # A set is as long as the cluster, so it is shifted once for a domain's trays.
                 inside, whole_trays = chips >> domain * domain_chips & span(0, domain_chips), 0
+                first_tray = domain * domain_chips // self._tray
                 for place in blocks_touched(inside, self._tray):
                     count = (inside >> place * self._tray & span(0, self._tray)).bit_count()
                     opened = count == self._tray and chips is self._free and to_open > 0
                     to_open -= opened
                     if opened or count < self._tray:
-                        shared[domain * self._trays_per_domain + place] += count * present
+                        shared[first_tray + place] += count * present
                     else:
                         whole_trays += 1
-                whole[domain] += whole_trays and whole_trays * present
+                whole[first_tray // self._trays_per_domain] += whole_trays and whole_trays * present
         return whole, shared
 
     def _add_gang(
@@ -138,7 +142,7 @@ class Packing:
             chips[index], free = chips[index] | taken, free ^ taken
 
         def whole_trays_in(domain: int) -> ChipSet:
-            size = self._pool.system.chips_per_domain
+            size = self._trays_per_domain * self._tray
             whole = whole_blocks(free, self._tray, self._pool.chips) * span(0, self._tray)
             return whole & span(domain * size, (domain + 1) * size)
 
