@@ -8,10 +8,12 @@ from myriad_kernel.core.decisions import Ask, Decision, Preempt, Shrink
 from myriad_kernel.core.records import JobRecord
 from myriad_modelbuilder.scheduler.booked_chips import is_due, is_near
 from myriad_modelbuilder.scheduler.queue.buckets import Bucket, PendingJob
-from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache, with_backoff
+from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache
 from myriad_modelbuilder.scheduler.queue.claims import Nomination
 from myriad_modelbuilder.scheduler.queue.free_chips import FreeChips
+from myriad_modelbuilder.scheduler.queue.guard import with_backoff
 from myriad_modelbuilder.scheduler.queue.node_room import has_room, will_have_room
+from myriad_modelbuilder.scheduler.queue.order import jobs_in_order
 from myriad_modelbuilder.scheduler.queue.queue_pass import QueuePass
 from myriad_modelbuilder.scheduler.queue.requesting import ask, start_granted
 from myriad_modelbuilder.scheduler.queue.room_maker import RoomMaker
@@ -261,7 +263,7 @@ class Cycle:
         demands = (profile.demand for profile in cache.queue.buckets)
         if not (cache.index or any(packs_badly(demand, self._placer) for demand in demands)):
             return offers
-        behind = (p for p in cache.jobs_in_order(self._ageing, self._now_s) if p is not head)
+        behind = (p for p in jobs_in_order(cache, self._ageing, self._now_s) if p is not head)
         batch = [(head, [option for option, _ in offers])]
         batch += [(p, self._free.allowed(p)) for p in islice(behind, _MOST_SOLVED_TOGETHER - 1)]
         return place_together(cache, self._starter.solver, batch, offers[0][1]) or offers

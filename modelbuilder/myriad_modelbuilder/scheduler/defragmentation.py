@@ -14,6 +14,7 @@ from myriad_modelbuilder.scheduler.placement.placer import Option
 from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache
 from myriad_modelbuilder.scheduler.queue.claims import Nomination
 from myriad_modelbuilder.scheduler.queue.diagnosis import WaitDiagnosis, diagnose
+from myriad_modelbuilder.scheduler.queue.order import jobs_in_order
 from myriad_modelbuilder.scheduler.queue.preemption import as_victims, lost_chip_s, preemptible_jobs
 from myriad_modelbuilder.scheduler.scheduler import Scheduler
 
@@ -70,7 +71,7 @@ def _fragmented_wait(
     if job:
         queued = [pending for pending in [cache.queue.find(job.number)] if pending]
     else:
-        order = cache.jobs_in_order(cache.ageing(), now_s)
+        order = jobs_in_order(cache, cache.ageing(), now_s)
         queued = [
             pending for pending in order if pending is cache.queue.buckets[pending.profile].head
         ]

@@ -2,6 +2,7 @@
 
 import functools
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import takewhile
 from typing import Any
@@ -24,11 +25,14 @@ from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache
 from myriad_modelbuilder.scheduler.queue.demand import Demand
 from myriad_modelbuilder.scheduler.queue.diagnosis import WaitDiagnosis, diagnose, moment
 from myriad_modelbuilder.scheduler.queue.node_room import jobs_on_nodes
+from myriad_modelbuilder.scheduler.queue.order import jobs_in_order
 from myriad_modelbuilder.scheduler.queue.rebalancing import Rebalancing
 from myriad_modelbuilder.scheduler.queue.splits import other_splits
 from myriad_modelbuilder.scheduler.sizing.report import sizing_of
 
 _MOST_BLOCKERS = 50
+# A colleague with so many jobs ahead is named.
+_FLOOD_JOBS = 10
 _SHORT_OF_CHIPS = (Cause.CAPACITY, Cause.QUOTA, Cause.TOPOLOGY)
 
 
@@ -147,7 +151,7 @@ def _jobs_ahead(
     if pending.job.number in order:
         ahead = cache.queue.find_all(order[: order.index(pending.job.number)])
     else:
-        ahead = takewhile(lambda it: it is not pending, cache.jobs_in_order(cache.ageing(), now_s))
+        ahead = takewhile(lambda it: it is not pending, jobs_in_order(cache, cache.ageing(), now_s))
     pools = {pool for option in pending.profile.demand.options for pool in option.pools}
 
     @functools.cache
@@ -174,6 +178,10 @@ def _about_colleagues(
             f"By fair share it is behind {counted(later, 'later job')} of colleagues, who have "
             f"lately held fewer chips than {profile.owner}."
         )
+    owners = Counter(it.profile.owner for it in ahead if it.profile.tenant == profile.tenant)
+    for owner, count in owners.most_common(1):
+        if owner != profile.owner and count >= _FLOOD_JOBS:
+            yield f"{count:,} of the jobs ahead of it belong to {owner}."
     if not profile.may_preempt_colleagues and wait.could_evict(profile.priority, as_lead=True):
         yield "Its priority would preempt colleagues' jobs only if the tenant's lead had set it."
 
@@ -253,9 +261,16 @@ def _with_priority(wait: WaitDiagnosis, refusal: Refusal) -> Refusal:
             return bool(same_tenant) and len(wait.claims.reservations) == 1
         return wait.could_evict(priority)
 
-    priority = next((p for p in steps if account.priority(p) == p and starts(p)), None)
-    if priority is None:
+    def starts_by_lead(priority: int) -> bool:
+        return refusal.cause in _SHORT_OF_CHIPS and wait.could_evict(priority, as_lead=True)
+
+    steps = [priority for priority in steps if account.priority(priority) == priority]
+    if (priority := next(filter(starts, steps), None)) is not None:
+        change = f"raise its priority to {priority}"
+    elif (priority := next(filter(starts_by_lead, steps), None)) is not None:
+        change = f"have a lead raise its priority to {priority}, which preempts colleagues' jobs"
+    else:
         return refusal
     opener = "Or" if refusal.suggestion else "To start it now,"
-    suggestion = f"{refusal.suggestion} {opener} raise its priority to {priority}."
+    suggestion = f"{refusal.suggestion} {opener} {change}."
     return refusal.model_copy(update={"suggestion": suggestion.strip()})

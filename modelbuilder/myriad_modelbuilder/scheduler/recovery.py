@@ -11,8 +11,9 @@ from myriad_kernel.core.state import keeps_workers
 from myriad_modelbuilder.scheduler.placement.eviction import Eviction
 from myriad_modelbuilder.scheduler.placement.feasibility import ChipRequest
 from myriad_modelbuilder.scheduler.placement.placer import Option
-from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache, with_backoff
+from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache
 from myriad_modelbuilder.scheduler.queue.damaged_job import DamagedJob, Repair
+from myriad_modelbuilder.scheduler.queue.guard import with_backoff
 from myriad_modelbuilder.scheduler.queue.preemption import (
     covered_jobs,
     evict_for,

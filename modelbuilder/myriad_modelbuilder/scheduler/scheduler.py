@@ -19,10 +19,11 @@ from myriad_modelbuilder.scheduler.learning.learner import Learner
 from myriad_modelbuilder.scheduler.placement.placer import Placer
 from myriad_modelbuilder.scheduler.planning import resolve_model
 from myriad_modelbuilder.scheduler.queue.backoff import REASON, JobBackoff
-from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache, with_backoff
+from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache
 from myriad_modelbuilder.scheduler.queue.demand import Demand, Demands
 from myriad_modelbuilder.scheduler.queue.diagnosis import diagnose
 from myriad_modelbuilder.scheduler.queue.fair_share import FairShare
+from myriad_modelbuilder.scheduler.queue.guard import with_backoff
 from myriad_modelbuilder.scheduler.queue.lone_job import start_lone_job
 from myriad_modelbuilder.scheduler.queue.node_refusals import never_fits
 from myriad_modelbuilder.scheduler.queue.preview import best_plans

@@ -20,6 +20,7 @@ from myriad_kernel.core.tray_messages import Order, Outcome, Report, RunEnded, S
 from myriad_modelbuilder.scheduler.forecast.snapshot import ClusterSnapshot
 from myriad_modelbuilder.scheduler.forecast.virtual_cluster import VirtualCluster
 from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache
+from myriad_modelbuilder.scheduler.queue.order import jobs_in_order
 from myriad_modelbuilder.scheduler.solver import Solver
 
 T = TypeVar("T")
@@ -106,7 +107,7 @@ class _Simulation(VirtualCluster):
         for decision in self.scheduler.fill_queue(self.now_s):
             self.kernel.commit(decision, self.now_s)
         cache = self.scheduler.cache
-        return tuple(it.job.number for it in cache.jobs_in_order(cache.ageing(), self.now_s))
+        return tuple(it.job.number for it in jobs_in_order(cache, cache.ageing(), self.now_s))
 
     def run(self, is_due: bool) -> Forecast:
         """`is_due` says whether to begin with a cycle, rather than wait for the first event."""

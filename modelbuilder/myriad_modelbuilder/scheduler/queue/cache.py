@@ -2,26 +2,21 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable
 from dataclasses import dataclass, field
-from functools import partial
-from heapq import heappop, heappush, merge
 
 from myriad.resources import JobState, Refusal
 from myriad_kernel.core.accounts import Account
 from myriad_kernel.core.chipset import ChipSet, union
-from myriad_kernel.core.decisions import Decision, Grow, NotReady, Postpone, Replace, Start
 from myriad_kernel.core.host import NodeResources
 from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.state import ClusterState
-from myriad_kernel.core.validation import validate_decision
 from myriad_modelbuilder.scheduler.learning.estimator import Estimator
 from myriad_modelbuilder.scheduler.placement.placer import Placer
-from myriad_modelbuilder.scheduler.queue.backoff import REASON, JobBackoff
+from myriad_modelbuilder.scheduler.queue.backoff import JobBackoff
 from myriad_modelbuilder.scheduler.queue.bucket_index import BucketIndex
 from myriad_modelbuilder.scheduler.queue.buckets import (
     Ageing,
-    Bucket,
     JobProfile,
     Line,
     PendingJob,
@@ -258,53 +253,6 @@ class SchedulerCache:
             self.index and bucket and not self.nominations and self.index.is_ruled_out(bucket)
         )
 
-    def sort_key(self, now_s: float, pending: PendingJob, level: int) -> tuple[float, ...]:
-        """Owners, then who borrows nearest; then priority, gathering chips, and fair share."""
-        account, claim = self.state.accounts[pending.profile.tenant], self.entitlement(pending)
-        shares = self.fair_share.scores(account, now_s, self.state.spec.policy.fair_share_half_life)
-        if self.state.spec.policy.rebalance_after:
-            # Otherwise past use would hand out chips that rebalancing then takes back.
-            present = (each.borrowed_share for each in (*account.above[::-1], account))
-            shares = [share for pair in zip(present, shares, strict=True) for share in pair]
-        depth = 0
-        if account.above and claim is Entitlement.BORROWS_CHIPS:
-            amounts = [option.amounts for option in pending.profile.demand.options]
-            groups = enumerate(account.above[::-1], 1)
-            depth = max((n for n, group in groups if any(map(group.covers, amounts))), default=0)
-        return (claim, -depth, -level, not self._is_gathering(pending), *shares)
-
-    def user_key(self, now_s: float, pending: PendingJob) -> tuple[float, ...]:
-        """Among a tenant's jobs of one priority."""
-        account, policy = self.state.account_of(pending.profile), self.state.spec.policy
-        share = self.fair_share.user_score(account, now_s, policy.fair_share_half_life)
-        return (not self._is_gathering(pending), share)
-
-    def _is_gathering(self, pending: PendingJob) -> bool:
-        """Fair share would give each piece that comes free to another, and starve a large job."""
-        reservation = self.reservations.get(pending.job.number)
-        return reservation is not None and reservation.is_gathering
-
-    def jobs_in_order(self, ageing: Ageing, now_s: float) -> Iterator[PendingJob]:
-        """All waiting jobs, in the order that they would take if the sort keys stayed."""
-        level, sort_key = ageing.level, partial(self.sort_key, now_s)
-
-        def place(pending: PendingJob) -> tuple[int, int]:
-            return -level(pending), pending.job.number
-
-        def turn(pending: PendingJob) -> tuple[int, tuple[float, ...], int]:
-            return -level(pending), self.user_key(now_s, pending), pending.job.number
-
-        lines: dict[Line, list[Bucket]] = defaultdict(list)
-        if not self.index:
-            for bucket in sorted(self.queue.buckets.values(), key=lambda it: place(it.head)):
-                lines[bucket.profile.line].append(bucket)
-        by_user: dict[str, list[Iterator[PendingJob]]] = defaultdict(list)
-        for line in self.index.lines if self.index else lines:
-            buckets = self.index.in_order(line) if self.index else iter(lines[line])
-            by_user[line[0]].append(_jobs_of(buckets, place))
-        by_tenant = (merge(*its, key=turn) if its[1:] else its[0] for its in by_user.values())
-        return merge(*by_tenant, key=lambda p: (sort_key(p, level(p)), p.job.number))
-
     def entitlement(self, pending: PendingJob) -> Entitlement:
         tenant, options = pending.profile.tenant, pending.profile.demand.options
         return min(entitlement_of(self.state, tenant, option) for option in options)
@@ -321,22 +269,6 @@ class SchedulerCache:
             if reservation.is_personal and self.queue.find(number) is reservation.pending:
                 claims.add(reservation)
         return claims
-
-
-def _jobs_of(
-    buckets: Iterator[Bucket], place: Callable[[PendingJob], tuple[int, int]]
-) -> Iterator[PendingJob]:
-    """The buckets come in the order of their oldest jobs, so none is opened before its turn."""
-    heap: list[tuple[tuple[int, int], int, Bucket]] = []
-    if bucket := next(buckets, None):
-        heap.append((place(bucket.head), 0, bucket))
-    while heap:
-        _, nth, bucket = heappop(heap)
-        yield bucket.jobs[bucket.by_age[nth]]
-        if nth + 1 < len(bucket.by_age):
-            heappush(heap, (place(bucket.jobs[bucket.by_age[nth + 1]]), nth + 1, bucket))
-        if nth == 0 and (bucket := next(buckets, None)):
-            heappush(heap, (place(bucket.head), 0, bucket))
 
 
 def expected_end_s(job: JobRecord) -> float:
@@ -358,37 +290,3 @@ def _predicted_end_s(job: JobRecord) -> float:
     if attempt.speed:
         return attempt.pace.finish_s
     return attempt.pace.changed(attempt.pace.since_s, attempt.healthy_s).finish_s
-
-
-def with_backoff(
-    cache: SchedulerCache, job: JobRecord, decisions: Iterator[Decision], now_s: float
-) -> Iterator[Decision]:
-    """The decisions for a job. Should making them fail, it steps out of the queue for a pause.
-
-    A replay raises the error instead: it would only meet it again, and its figures would be wrong.
-    """
-    host = cache.state.host
-    return _guarded(cache, job, decisions, now_s, host.speed) if host else decisions
-
-
-def _guarded(
-    cache: SchedulerCache, job: JobRecord, decisions: Iterator[Decision], now_s: float, speed: float
-) -> Iterator[Decision]:
-    try:
-        for decision in decisions:
-            # The kernel's own refusal would end the whole cycle, and every later one at this job.
-            validate_decision(cache.state, decision, now_s)
-            yield decision
-            if isinstance(decision, Start | Grow | Replace):
-                cache.backoff.forget(decision.job)
-    except NotReady:
-        raise
-    except Exception as error:
-        pending = cache.queue.find(job.number)
-        cache.queue.discard(job.number)
-        cache.nominations.pop(job.number, None)
-        cache.damage.pop(job.number, None)
-        bucket = pending and pending.profile
-        is_first = cache.backoff.record(job, bucket, error, now_s, speed)
-        if is_first and not job.state.ended:
-            yield Postpone(job, REASON)

@@ -1,4 +1,4 @@
-"""The true cause of a wait, and the smallest change that would end it."""
+"""The true cause of a wait."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,10 +7,8 @@ from myriad.dates import format_date
 from myriad.resources import Cause, Refusal
 from myriad.units import counted, format_duration, name_ranges
 from myriad_kernel.core.chipset import ChipSet
-from myriad_modelbuilder.scheduler.placement.feasibility import ChipRequest, largest_fit
 from myriad_modelbuilder.scheduler.placement.placer import Option
-from myriad_modelbuilder.scheduler.planning.mixed.shares import GANG_CUTS, share_choices
-from myriad_modelbuilder.scheduler.planning.pools import without_spares
+from myriad_modelbuilder.scheduler.queue.advice import Advice
 from myriad_modelbuilder.scheduler.queue.awaited_stops import AwaitedStops, awaited_stops
 from myriad_modelbuilder.scheduler.queue.borrowing import Borrowers
 from myriad_modelbuilder.scheduler.queue.buckets import PendingJob
@@ -115,7 +113,7 @@ class WaitDiagnosis:
         cache, profile = self.cache, self.pending.profile
         if cache.has_failed_to_evict(profile) or not cache.might_evict(profile):
             return False
-        if self._starts(self.option) or not has_room(cache, self.pending, self.option):
+        if self._advice.starts(self.option) or not has_room(cache, self.pending, self.option):
             return False
         return self.could_evict(profile.priority)
 
@@ -160,7 +158,7 @@ class WaitDiagnosis:
 
     def _bounded(self, refusal: Refusal) -> Refusal:
         advice = refusal.suggestion[0].lower() + refusal.suggestion[1:-1]
-        has_chips = self._fits(self._usable)
+        has_chips = self._fits(self._advice.usable)
         message = refusal.message + ("" if has_chips else " Chips are short as well.")
         bounded = self._refusal(refusal.cause, message, advice * has_chips)
         return bounded.model_copy(update={"needed": refusal.needed, "available": refusal.available})
@@ -253,7 +251,7 @@ class WaitDiagnosis:
             shape = "make no valid slice"
         elif want.chips <= pool.system.chips_per_tray:
             shape = "no tray has that many"
-        elif self._fits(self.free, replace(want, segment=1)):
+        elif self.cache.placer.fits(self._advice.asking(replace(want, segment=1)), self.free):
             shape = f"domains cannot hold it in segments of {want.segment:,}"
         else:
             shape = "too few trays are wholly free"
@@ -263,7 +261,7 @@ class WaitDiagnosis:
             Cause.TOPOLOGY,
             f"fragmentation. It needs {counted(self.pending.profile.demand.chips, 'chip')} and "
             f"{self._where} has {self._free_count:,} free, but {shape}.",
-            self._smaller_segment(),
+            self._advice.smaller_segment(),
         )
         moves = " `myriad defrag` looks for moves that would gather them." * movable
         return refusal.model_copy(update={"suggestion": (refusal.suggestion + moves).strip()})
@@ -272,7 +270,7 @@ class WaitDiagnosis:
         what = "the free chips are" if reservation.chips & self.free else "its tenant's room is"
         what = "the room under its user's limit is" if reservation.is_personal else what
         message = f"{what} kept for {reservation.pending.job.id}, which is ahead of it."
-        return self._refusal(Cause.RESERVATION, message, self._shorter(reservation.start_s))
+        return self._refusal(Cause.RESERVATION, message, self._advice.shorter(reservation.start_s))
 
     def _meets_hold(self) -> Refusal | None:
         by_right = self.cache.state.accounts[self.pending.profile.tenant].covers(
@@ -293,14 +291,20 @@ class WaitDiagnosis:
                 f"{hold.id} takes the chips for another tenant, and it cannot be stopped then."
             )
             how = "let it requeue" if self.pending.profile.preemptible else "make it preemptible"
-            shorter = self._shorter(hold.start_s - self.cache.state.grace_s(self.pending.job))
+            shorter = self._advice.shorter(
+                hold.start_s - self.cache.state.grace_s(self.pending.job)
+            )
             return self._refusal(Cause.RESERVATION, message, how, shorter)
         message = f"it would still be running when {hold.label} takes the chips."
-        return self._refusal(Cause.MAINTENANCE, message, self._shorter(hold.start_s))
+        return self._refusal(Cause.MAINTENANCE, message, self._advice.shorter(hold.start_s))
 
     def _holds_out(self) -> Refusal | None:
         compact = self.option.compact
-        if not self.cache.patience or not compact or self.cache.placer.fits(compact, self._usable):
+        if (
+            not self.cache.patience
+            or not compact
+            or self.cache.placer.fits(compact, self._advice.usable)
+        ):
             return None
         pods = counted(compact.wants[0][1].most_pods or 1, "pod")
         return self._refusal(
@@ -311,7 +315,7 @@ class WaitDiagnosis:
         )
 
     def _refusal(self, cause: Cause, message: str, *changes: str) -> Refusal:
-        offered = [change for change in (*changes, self._fewer_chips()) if change]
+        offered = [change for change in (*changes, self._advice.fewer_chips()) if change]
         suggestion = f"To start it now, {', or '.join(offered)}." if offered else ""
         return self._unadvised(cause, message).model_copy(update={"suggestion": suggestion})
 
@@ -319,66 +323,13 @@ class WaitDiagnosis:
         needed = self.pending.profile.demand.chips
         return Refusal(cause=cause, message=message, needed=needed, available=self._free_count)
 
-    def _fewer_chips(self) -> str:
-        if self.option.gangs > 1:
-            return ""
-        (name, want), *others = self.option.wants
-        pool = self.cache.state.inventory.pools[name]
-        most = self._fewer_across() if others else largest_fit(pool, want, self._would_start)
-        if_it_fits = " if the model fits on so few" if self.option.candidates else ""
-        return f"ask for {counted(most, 'chip')}{if_it_fits}" if most else ""
-
-    def _fewer_across(self) -> int:
-        """Only round sizes are tried, since each is shared among the pools in its own way."""
-        state, spec = self.cache.state, self.pending.job.spec
-        for_jobs = without_spares(state.spec, state.inventory.pools)
-        pools, segment = [for_jobs[name] for name in self.option.pools], spec.segment or 1
-        # Whether a model may lean to a split depends on its speed there, which takes a search.
-        cuts = () if self.option.candidates else GANG_CUTS
-        step = segment << max((spec.chips // segment).bit_length() - 5, 0)
-        for chips in range((spec.chips - 1) // step * step, len(pools) * segment - 1, -step):
-            for shares in share_choices(chips, pools, segment, cuts):
-                wants = zip(
-                    self.option.pools, (ChipRequest(n, segment) for n in shares), strict=True
-                )
-                if self._starts(replace(self.option, wants=tuple(wants))):
-                    return chips
-        return 0
-
-    def _smaller_segment(self) -> str:
-        _, want = self.option.wants[0]
-        smaller = (size for size in range(want.segment // 2, 0, -1) if want.chips % size == 0)
-        size = next((s for s in smaller if self._would_start(ChipRequest(want.chips, s))), None)
-        return f"use a segment of {size}" if size else ""
-
-    def _shorter(self, by_s: float) -> str:
-        window_s = (by_s - self.claims.now_s) // 60 * 60
-        return (
-            f"give it a time limit of at most {format_duration(window_s)}" if window_s > 0 else ""
-        )
-
-    def _would_start(self, first_want: ChipRequest) -> bool:
-        return self._starts(self._with(first_want))
-
-    def _starts(self, option: Option) -> bool:
-        profile = self.pending.profile
-        account = self.cache.state.account_of(profile)
-        return (
-            account.allows(option.amounts, profile.preemptible)
-            and not self.claims.crowded_out(self.pending, option)
-            and self.cache.placer.fits(option, self._usable)
-        )
-
-    def _fits(self, chips: ChipSet, first_want: ChipRequest | None = None) -> bool:
-        return self.cache.placer.fits(self._with(first_want) if first_want else self.option, chips)
-
-    def _with(self, first_want: ChipRequest) -> Option:
-        wants = ((self.option.pools[0], first_want), *self.option.wants[1:])
-        return replace(self.option, wants=wants)
+    def _fits(self, chips: ChipSet) -> bool:
+        return self.cache.placer.fits(self.option, chips)
 
     @cached_property
-    def _usable(self) -> ChipSet:
-        return self.free & ~self.claims.barred(self.pending)
+    def _advice(self) -> Advice:
+        usable = self.free & ~self.claims.barred(self.pending)
+        return Advice(self.cache, self.claims, self.pending, self.option, usable)
 
     @property
     def _free_count(self) -> int:

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 
 from myriad_kernel.core.decisions import Decision
 from myriad_modelbuilder.scheduler.queue.buckets import PendingJob
-from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache, with_backoff
+from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache
+from myriad_modelbuilder.scheduler.queue.guard import with_backoff
 from myriad_modelbuilder.scheduler.queue.starter import Offers, Starter
 
 

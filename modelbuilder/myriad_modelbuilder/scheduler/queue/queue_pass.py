@@ -10,6 +10,7 @@ from myriad_modelbuilder.scheduler.queue.bucket_index import UserLimit
 from myriad_modelbuilder.scheduler.queue.buckets import Ageing, Bucket, JobProfile, Line, PendingJob
 from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache
 from myriad_modelbuilder.scheduler.queue.claims import Claims
+from myriad_modelbuilder.scheduler.queue.order import sort_key, user_key
 
 # A server's cycle stops at either of these, serves the calls that wait, and goes on in the next.
 MOST_DECISIONS = 16
@@ -97,14 +98,16 @@ class QueuePass:
         if buckets:
             negated_level, number, bucket = buckets[0]
             has_rivals = line[0] in self._shared_tenants
-            rank = self._cache.user_key(self._claims.now_s, bucket.head) if has_rivals else ()
+            rank = user_key(self._cache, self._claims.now_s, bucket.head) if has_rivals else ()
             heapq.heappush(self._users[line[0]], (negated_level, rank, number, line))
 
     def _enter_tenant(self, tenant: str) -> None:
         if users := self._users[tenant]:
             negated_level, _, number, line = users[0]
             head, now_s = self._own[line][0][2].head, self._claims.now_s
-            rank = self._cache.sort_key(now_s, head, -negated_level) if len(self._users) > 1 else ()
+            rank = (
+                sort_key(self._cache, now_s, head, -negated_level) if len(self._users) > 1 else ()
+            )
             heapq.heappush(self._turns, (rank, number, tenant, self.decisions))
 
     def _begin(self) -> None:

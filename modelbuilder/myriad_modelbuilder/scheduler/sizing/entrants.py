@@ -12,6 +12,7 @@ from myriad_modelbuilder.scheduler.queue.buckets import Ageing, PendingJob
 from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache
 from myriad_modelbuilder.scheduler.queue.claims import Claims
 from myriad_modelbuilder.scheduler.queue.demand import Demand
+from myriad_modelbuilder.scheduler.queue.order import jobs_in_order
 from myriad_modelbuilder.scheduler.sizing.objective import (
     LONGEST_WAIT_S,
     Entrant,
@@ -110,7 +111,7 @@ class Entrants:
         cache = self._cache
         ends_s = sorted(end_s for end_s, _ in cache.busy.values() if end_s > self._now_s)
         own_s = min(map(head.left_s, head.sizes))
-        in_order = islice(cache.jobs_in_order(self._ageing, self._now_s), 4 * MOST_WAITING)
+        in_order = islice(jobs_in_order(cache, self._ageing, self._now_s), 4 * MOST_WAITING)
         behind = (
             pending
             for pending in in_order

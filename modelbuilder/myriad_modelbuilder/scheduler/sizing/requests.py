@@ -7,6 +7,7 @@ from itertools import islice
 from myriad_modelbuilder.scheduler.queue.buckets import Ageing, PendingJob
 from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache
 from myriad_modelbuilder.scheduler.queue.demand import Demand
+from myriad_modelbuilder.scheduler.queue.order import jobs_in_order
 from myriad_modelbuilder.scheduler.queue.requesting import idle_nodes, idle_offers
 from myriad_modelbuilder.scheduler.sizing.entrants import MOST_WAITING
 from myriad_modelbuilder.scheduler.sizing.objective import CHIP_PRICE, Entrant, problem_of
@@ -54,7 +55,7 @@ def size_to_request(
     if (best := min(sizes, key=cost)) not in ready:
         return outlook.pending(best)
     entrants = [Entrant(outlook, ready)]
-    for pending in islice(cache.jobs_in_order(ageing, now_s), MOST_WAITING):
+    for pending in islice(jobs_in_order(cache, ageing, now_s), MOST_WAITING):
         other = Outlook(state, pending.job, pending.profile, now_s)
         is_peer = pending.job is not head.job and pending.profile.priority >= head.profile.priority
         if is_peer and pending.job.is_waiting and (its := idle_sizes(other)):

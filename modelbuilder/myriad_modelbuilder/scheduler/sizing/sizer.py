@@ -10,9 +10,10 @@ from typing import NamedTuple
 from myriad.units import counted
 from myriad_kernel.core.decisions import Decision, Resize
 from myriad_modelbuilder.scheduler.queue.buckets import Ageing, PendingJob
-from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache, with_backoff
+from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache
 from myriad_modelbuilder.scheduler.queue.claims import Claims, Nomination
 from myriad_modelbuilder.scheduler.queue.demand import Demand
+from myriad_modelbuilder.scheduler.queue.guard import with_backoff
 from myriad_modelbuilder.scheduler.queue.node_room import has_room
 from myriad_modelbuilder.scheduler.sizing.entrants import Entrants, has_room_for
 from myriad_modelbuilder.scheduler.sizing.objective import Entrant, problem_of

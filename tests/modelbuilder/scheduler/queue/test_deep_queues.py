@@ -8,6 +8,7 @@ from myriad_modelbuilder.scheduler import cycle
 from myriad_modelbuilder.scheduler.explanation import explain
 from myriad_modelbuilder.scheduler.forecast import simulation
 from myriad_modelbuilder.scheduler.queue import cache, queue_pass
+from myriad_modelbuilder.scheduler.queue.order import jobs_in_order
 from tests.builders import HOUR, Hosted, Played, cluster, gang
 from tests.modelbuilder.whatif.replay.test_histories import random_scenario
 
@@ -63,7 +64,7 @@ def test_the_index_has_the_order_and_the_ageing_of_a_plain_queue(seed, monkeypat
 
     def order():
         ageing = own.ageing()
-        return [(p.job, ageing.level(p)) for p in own.jobs_in_order(ageing, host.now_s)]
+        return [(p.job, ageing.level(p)) for p in jobs_in_order(own, ageing, host.now_s)]
 
     indexed = order()
     monkeypatch.setattr(cache, "DEEP_BUCKETS", 1000)
@@ -141,7 +142,7 @@ def test_why_takes_the_order_of_a_long_queue_from_the_forecast(monkeypatch):
     forecast = simulation.forecast_in_process(own, host.now_s)
     counted_here = [host.why(job).jobs_ahead for job in jobs]
     assert sorted(counted_here) == list(range(12))
-    monkeypatch.delattr(cache.SchedulerCache, "jobs_in_order")
+    monkeypatch.delattr("myriad_modelbuilder.scheduler.explanation.jobs_in_order")
     assert [explain(own, job, 0.0, forecast=forecast).jobs_ahead for job in jobs] == counted_here
 
 

@@ -142,6 +142,14 @@ def test_priority_preempts_a_users_own_jobs_and_no_colleagues():
     assert "only if the tenant's lead had set it" in played.why("urgent1").summary
 
 
+def test_why_names_the_colleague_who_floods_the_queue_and_what_a_lead_can_do():
+    flood = [gang(f"flood{n}", 8, user="ann", priority=100) for n in range(13)]
+    played = Played(cluster(8), [*flood, gang("late", 8, at=60, user="bob")], until=120)
+    why = played.why("late").refusal
+    assert "12 of the jobs ahead of it belong to ann" in why.message
+    assert "have a lead raise its priority to 101" in why.suggestion
+
+
 def test_the_colleague_who_has_used_less_goes_first():
     flood = [gang(f"ann{n}", 8, user="ann") for n in range(40)]
     played = Played(
