@@ -22,6 +22,7 @@ _DATE = re.compile(
 )
 _OFFSET = re.compile(r"(?:UTC|GMT)?([+-])([01]?\d)(?::?([0-5]\d))?", re.ASCII | re.IGNORECASE)
 _YEAR_LAST = re.compile(r"\d\d?[-/.]\d\d?[-/.]\d\d")
+_TWO_TIMES = re.compile(r"\S+ (\d\d?):\d\d-(\d\d?):\d\d", re.ASCII)
 _EXAMPLES = "2027-03-01, 2027-03-01 09:00 or 2027-03-01T09:00+01:00"
 
 
@@ -38,11 +39,16 @@ def parse_date_unix_s(given: GivenDate, *, end: bool = False, zone: tzinfo | Non
         if isinstance(given, int | float) and earliest <= given < latest:
             return float(given)
         raise ValueError(f"{given!r:.{_LONGEST_TEXT}} is not a date. Write it like {_EXAMPLES}")
-    text = given.strip()
+    text = " ".join(given.split())
     shown = repr(text[:_LONGEST_TEXT])
     if not (len(text) <= _LONGEST_TEXT and (parts := _DATE.fullmatch(text))):
         problem = "could be day first or month first" if _YEAR_LAST.match(text) else "is not a date"
         raise ValueError(f"{shown} {problem}. Write it like {_EXAMPLES}")
+    if (hours := _TWO_TIMES.fullmatch(text)) and int(hours[1]) < int(hours[2]):
+        raise ValueError(
+            f"{shown} could be two times or a time with its zone. Give one time, and put a space "
+            "before a zone"
+        )
     if stated := parts["zone"] or parts["offset"]:
         zone = parse_zone(stated)
     written = _without_zone(parts, shown)
@@ -60,7 +66,7 @@ def parse_zone(text: str) -> tzinfo:
         return UTC
     if offset := _OFFSET.fullmatch(text):
         ahead = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
-        # No zone lies further out, so `09:00-17:00` is a span of time.
+        # No zone lies further out, so `09:00 -17:00` is a span of time.
         if ahead <= timedelta(hours=14 if offset[1] == "+" else 12):
             return timezone(ahead if offset[1] == "+" else -ahead)
     if text.lower() in ("am", "pm"):
