@@ -4,6 +4,7 @@ import functools
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
@@ -243,6 +244,16 @@ def _blockers(wait: WaitDiagnosis, now_s: float) -> list[JobRecord]:
     return state.holders(wanted & unyielding) or state.holders(wanted)
 
 
+def _past_colleagues(wait: WaitDiagnosis, priority: int) -> WaitDiagnosis:
+    """At this priority, chips that are kept for its tenant's lesser jobs are not in its way."""
+    claims, level = wait.cache.claims(wait.claims.now_s), wait.cache.ageing().level
+    for kept in (each for each in wait.claims.reservations if not each.is_personal):
+        is_own = kept.pending.profile.tenant == wait.pending.profile.tenant
+        if not is_own or level(kept.pending) >= priority:
+            claims.add(kept)
+    return replace(wait, claims=claims)
+
+
 def _with_priority(wait: WaitDiagnosis, refusal: Refusal) -> Refusal:
     """Adds the lowest priority that would start the job now, if there is one."""
     cache, profile, now_s = wait.cache, wait.pending.profile, wait.claims.now_s
@@ -262,7 +273,9 @@ def _with_priority(wait: WaitDiagnosis, refusal: Refusal) -> Refusal:
         return wait.could_evict(priority)
 
     def starts_by_lead(priority: int) -> bool:
-        return refusal.cause in _SHORT_OF_CHIPS and wait.could_evict(priority, as_lead=True)
+        if refusal.cause not in _SHORT_OF_CHIPS:
+            return False
+        return _past_colleagues(wait, priority).could_evict(priority, as_lead=True)
 
     steps = [priority for priority in steps if account.priority(priority) == priority]
     if (priority := next(filter(starts, steps), None)) is not None:
