@@ -1,5 +1,3 @@
-import re
-
 from tests.manual import follow
 from tests.servers import eventually
 
@@ -9,41 +7,28 @@ def rows(text):
 
 
 def test_an_admin_can_follow_the_guide(tmp_path):
-    with follow("docs/guides/admins.md", tmp_path) as reader:
-        status = rows(reader.through("myriad status"))
-        assert "vision 128 – 192 64 0" in status and status[-1].startswith("local 127.0.0.1")
+    with follow("docs/guides/admins.md", tmp_path, {"2030-": "2099-"}) as reader:
+        status = reader.through("myriad status")
+        assert "vision 64 – 256 192 2" in rows(status) and "\n  vision " in status
         with reader.server.client() as admin:
 
-            def runs_clear_of(job_id, part):
-                job = admin.job(job_id)
-                places = [place for its in job.placement for place in (its.tray, its.cabinet)]
-                return job.state == "running" and f"kunlun/{part}" not in places
+            def states(user):
+                return {job.state for job in admin.jobs(user=user)}
 
-            reader.through("$SEARCH myriad submit")
-            eventually(lambda: runs_clear_of("job-3", "cabinet-3"))
-            assert admin.job("job-1").preemptions == 1
-            assert "needs 192 chips" in reader.through("myriad why")
+            assert "job-8 is pending" in reader.through("myriad why")
+            eventually(lambda: states("speech-engineer") == {"running"})
+            eventually(lambda: "have a lead raise its priority to 1" in admin.why("job-8").summary)
+            assert "Cancelled 3 jobs" in reader.through("myriad update")
+            eventually(lambda: states("vision-student") == {"running"})
+            assert "limit_per_user unset → 64" in reader.through("myriad cluster apply")
 
-            assert "new firmware" in reader.through("myriad holds")
-            eventually(lambda: runs_clear_of("job-2", "cabinet-3"))
-            assert not runs_clear_of("job-3", "tray-3")
-            reader.through("myriad fault inject")
-            eventually(lambda: runs_clear_of("job-3", "tray-3"))
-            told = reader.through("myriad diagnose")
-            assert "likeliest kunlun/tray-3/card-2" in rows(told) and "1 restart" in told
+            booked = reader.through("myriad maintenance")
+            assert "new firmware" in booked and "warning" not in booked
+            assert "3 unfinished jobs" in reader.through("myriad token revoke")
+            assert states("vision-intern") == {"cancelled"}
+            assert "ads: parent product → research" in reader.through("myriad cluster apply")
 
-            assert "chips 256 → 320" in reader.through("myriad cluster apply")
-            eventually(lambda: admin.job("job-1").state == "running")
-
-            told = reader.through("myriad audit")
-            for row in (
-                "speech kunlun 1 ",
-                "speech-ci speech SubmitJob job-2 OK",
-                "RevokeToken token-2",
-            ):
-                assert any(row in each for each in rows(told)), row
-            assert re.search(r"http://\S+#token=", told)
-            assert admin.job("job-1").state == "running"
-
-        reader.through("myriad restore")
-    assert (tmp_path / "restored/token").read_text() == (tmp_path / "home/token").read_text()
+            told = rows(reader.through("myriad audit"))
+            for row in ("speech speech-engineer kunlun 1 ", "RevokeToken token-3"):
+                assert any(row in each for each in told), row
+    assert (tmp_path / "bill.csv").read_text().startswith("month,tenant,pool,jobs,chip_hours,cost")
