@@ -22,8 +22,6 @@ class PoolStatus(Resource):
     chips_occupied: int = 0
     # Idle, and kept for a tenant by a reservation.
     chips_reserved: int = 0
-    # Slurm's, where the pool's spec names one.
-    partition: str = ""
 
 
 class BudgetStatus(Resource):

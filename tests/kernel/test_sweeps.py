@@ -75,6 +75,28 @@ async def test_each_combination_is_a_job_with_its_variables(site):
 
 
 @in_loop
+async def test_no_more_than_max_parallel_run_however_the_others_end(site):
+    async def running(*numbers):
+        jobs = site.controller.state.jobs
+        await site.until(lambda: all(jobs[n].state == "running" for n in numbers))
+        assert [n for n, job in jobs.items() if job.state != "pending"] == list(numbers)
+
+    async with site.server():
+        await site.send(exiting("wait", sweep=GRID, max_parallel=2))
+        await running(1, 2)
+        held = site.controller.state.held_back(site.controller.state.jobs[3])
+        assert held.message == "sweep-1 runs at most 2 jobs at once, in order."
+        await site.cancel("3")
+        await running(1, 2)
+        await site.cancel("2")
+        await running(1, 4)
+    async with site.server():
+        await running(1, 4)
+        site.scripts.may_stop.set()
+        assert [(await site.settled(n)).state for n in (5, 6)] == ["succeeded"] * 2
+
+
+@in_loop
 async def test_a_sweep_is_stored_whole_or_not_at_all_and_only_once(site):
     spec = exiting(0, sweep=GRID)
     async with site.server():

@@ -3,10 +3,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from myriad.cluster import PoolStatus
 from myriad.errors import InvalidInput
-from myriad.sbatch import options
-from myriad.specs.loading import load_job
+from myriad.sbatch import options, shell
+from myriad.specs.loading import load_cluster, load_job
 
 GIB = 2**30
 USUAL = """#!/bin/bash
@@ -19,6 +18,29 @@ USUAL = """#!/bin/bash
 #SBATCH --no-requeue
 srun hostname
 """
+
+
+def slurm_pool(name, chips=4, **fields):
+    node = {"name": "n", "chips": chips, "cpus": 8, "memory": "8GB"}
+    pool = {"name": name, "driver": "slurm", "system": "dgx-h100", "work_dir": "/w"}
+    return pool | {"nodes": [node]} | fields
+
+
+def server_with(*pools, trusted=()):
+    cluster = {"pools": pools, "allow_commands": trusted, "allow_unsandboxed": trusted}
+    return SimpleNamespace(
+        job=lambda number: SimpleNamespace(sweep="sweep-7" if number in "78" else ""),
+        cluster=lambda: SimpleNamespace(spec=load_cluster(cluster)),
+        whoami=lambda: SimpleNamespace(tenant="default"),
+    )
+
+
+POOLS = (
+    slurm_pool("gpu-h100", partition="gpu", gres="gpu:h100"),
+    slurm_pool("gpu-2080ti", partition="gpu", gres="gpu:2080ti"),
+    slurm_pool("cores", 8, system="cpu"),
+)
+OWN_SLURM = server_with(*POOLS, trusted=["default"])
 
 
 @pytest.fixture
@@ -55,6 +77,12 @@ def test_the_usual_directives(tmp_path, caplog, encoding, newline):
         ("-G 16 -N2 --cpus-per-gpu=2", (16, 16, None)),
         ("-n 16 --ntasks-per-node=8 --gpus-per-task=1 -c 3 --mem-per-cpu=1g", (16, 24, 24 * GIB)),
         ("--gres=gpu:1 --gres=gpu:2 --cpus-per-t=4", (2, 4, None)),
+        # As Slurm 22.05 allocates these.
+        ("--gres=gpu:2 --gpus-per-node=4", (2, 0.5, None)),
+        ("--gpus=8 --gpus-per-node=2 --mem-per-gpu=1G", (8, 0.5, 2 * GIB)),
+        ("-N3 --ntasks-per-gpu=1", (3, 0.5, None)),
+        ("--gres=gpu:2080ti", (1, 0.5, None)),
+        ("\n#SLURM --gres=gres:gpu:3\n#SLURM is no more than a comment", (3, 0.5, None)),
     ],
 )
 def test_chips_cores_and_memory(read, directives, size):
@@ -70,14 +98,70 @@ def test_a_time_is_read_as_slurm_reads_it():
 
 def test_an_array_is_a_sweep_and_a_dependency_on_one_waits_for_it_all(read):
     assert read("-a 0,6,16-25:4").sweep == {"SLURM_ARRAY_TASK_ID": ("0", "6", "16", "20", "24")}
-    lab = PoolStatus.model_construct(name="lab", partition="h100")
-    server = SimpleNamespace(
-        job=lambda number: SimpleNamespace(sweep="sweep-7" if number in "78" else ""),
-        cluster=lambda: SimpleNamespace(pools=[lab]),
-    )
+    assert [read(f"-a 1-9{limit}").max_parallel for limit in ("", "%0", "%2")] == [None, None, 2]
+    server = server_with({"name": "lab", "driver": "ray", "system": "dgx-h100"})
     spec = read("-d afterok:3:7,afterok:8", "-p gpu,lab", server=server, name="job.sub")
     assert (spec.after, spec.pool) == (("job-3", "sweep-7", "job-8"), "lab")
-    assert [read(f"-p {name}", server=server).pool for name in ("gpu", "h100")] == [None, "lab"]
+    assert read("-p gpu", server=server).pool is None
+
+
+@pytest.mark.parametrize(
+    ("directives", "pool", "chips"),
+    [
+        ("-p gpu --gres=gpu:2", "gpu-h100", 2),
+        ("-p gpu --gres=gpu:2080ti:2", "gpu-2080ti", 2),
+        ("--gpus=2080ti:3", "gpu-2080ti", 3),
+        ("-p cores,gpu --gpus=1", "gpu-h100", 1),
+        ("-p gpu -N2 --exclusive", "gpu-h100", 8),
+        ("-n2 -c3", "cores", 6),
+        ("-p cores --exclusive", "cores", 8),
+    ],
+)
+def test_on_slurm_a_script_gets_the_hardware_that_it_names(read, directives, pool, chips):
+    spec = read(directives, server=OWN_SLURM)
+    assert (spec.pool, spec.chips) == (pool, chips)
+
+
+@pytest.mark.parametrize(
+    ("directive", "problem"),
+    [
+        ("-p debug", "no pool for it, but only for cores, gpu"),
+        ("--gres=gpu:a100:1", "no gpu:a100"),
+        ("--gpus=h100:1,2080ti:1", "only one type"),
+        ("-A $PROJECT", "should be a name"),
+    ],
+)
+def test_on_slurm_other_hardware_is_not_put_in_its_place(read, directive, problem):
+    with pytest.raises(InvalidInput, match=f"job.sbatch:2: .*{problem}"):
+        read(directive, server=OWN_SLURM)
+
+
+def test_a_script_gets_what_it_needs_of_the_shell_and_no_key(read, monkeypatch, tmp_path, caplog):
+    login = {"HOME": str(tmp_path), "BASH_FUNC_module%%": "() { :; }", "MODULEPATH": "/modules"}
+    loaded = {"HF_HOME": str(tmp_path / "new"), "LOADEDMODULES": "cuda"}
+    keys = {"HF_TOKEN": "hunter2", "DB": "pg://a:hunter2@/usr", "BLOB": "/hunter2/x"}
+    others = {"LR": "0.1", "TMPDIR": "/tmp", "RANK": "3", "OWN": "/usr", "SBATCH_QOS": "long"}
+    for name, value in (login | loaded | keys | others).items():
+        monkeypatch.setenv(name, value)
+    body = "#MYRIAD env: {OWN: x}\nmodule load cuda; run ~/a ${LR:-1} $HF_TOKEN $DB $RANK $OWN"
+
+    env = read("-A physics -q short -G1", body=body, server=OWN_SLURM).env
+    sent = shell.unpacked(env["MYRIAD_SBATCH_LOGIN"])
+    assert (login | loaded).items() <= sent.items() and "hunter2" not in str([env, sent])
+    assert not sent.keys() & others.keys() and "RANK" not in env
+    expected = {"LR": "0.1", "OWN": "x", "SLURM_JOB_ACCOUNT": "physics", "SLURM_JOB_QOS": "long"}
+    assert expected.items() <= env.items()
+    assert "not sending DB, HF_TOKEN" in caplog.text and "not translated" not in caplog.text
+
+    env = read("--export=HF_TOKEN,A=\"'b,c'\"", body=body, server=OWN_SLURM).env
+    sent = shell.unpacked(env["MYRIAD_SBATCH_LOGIN"])
+    assert login.items() <= sent.items() and not sent.keys() & loaded.keys()
+    assert (env["HF_TOKEN"], env["A"], "LR" in env) == ("hunter2", "b,c", False)
+
+    env = read("-A physics", body=body, server=server_with(*POOLS)).env
+    assert env["LR"] == "0.1" and not env.keys() & {"MYRIAD_SBATCH_LOGIN", "SLURM_JOB_ACCOUNT"}
+    for told in "--account: not translated", "has them: module", "$HOME are the job's own folder":
+        assert told in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -96,6 +180,10 @@ def test_an_array_is_a_sweep_and_a_dependency_on_one_waits_for_it_all(read):
         ("--ntaks=2", "Slurm has --ntasks"),
         ("--gpu=2", "ambiguous"),
         ("--mem", "needs a value"),
+        ("--nodes=4-2", "should rise"),
+        ("--array=1-4%x", "whole number"),
+        ("--gpus-per-socket=2", "use --gpus-per-node"),
+        ("--chdir=~/runs", "expands no ~"),
         ("-J 'open", "quotation"),
     ],
 )
@@ -106,8 +194,13 @@ def test_what_would_change_the_meaning_is_refused_with_its_line(read, directive,
 
 def test_what_is_left_out_is_named(read, caplog):
     body = "module load cuda\n#SBATCH -N9\necho $SLURM_CLUSTER_NAME $SLURM_JOB_ID"
-    assert read("--mail-type=END", "--array=1-4%2", "--site-thing=1", body=body).chips == 1
-    for told in ":2: --mail-type", ":3: --array: %", ":4: --site-thing", ":6: this #SBATCH follows":
+    assert read("--mail-type=END", "--gres=shard:2", "--site-thing=1", body=body).chips == 1
+    for told in (
+        ":2: --mail-type",
+        ":3: --gres: 'shard",
+        ":4: --site-thing",
+        ":6: this #SBATCH follows",
+    ):
         assert told in caplog.text
     assert "has them: module." in caplog.text and "not set: SLURM_CLUSTER_NAME." in caplog.text
 
@@ -118,6 +211,10 @@ def test_only_the_files_that_a_script_needs_are_sent(read, tmp_path):
         (tmp_path / name).touch()
     body = "source ~/.bashrc /etc/key # \necho notes\npython ./train.py --config=conf/a.yaml"
     assert set(read(body=body).files) == {"train.py", "net.py", "lib", "conf"}
+    assert not read("--chdir=.", body=body).files
+    assert set(load_job(tmp_path / "job.sbatch", None, ["notes/x"]).command[-1:]) == {"notes/x"}
+    with pytest.raises(InvalidInput, match="Only a batch script takes arguments"):
+        load_job({"kind": "command", "command": "true"}, None, ["x"])
     spec = read(body=f"#MYRIAD files: [key]\n#MYRIAD retries: 2\n#MYRIAD env: {{A: b}}\n{body}")
     assert (spec.files, spec.retries, spec.env["A"]) == ({"key": str(tmp_path / "key")}, 2, "b")
 
@@ -138,11 +235,12 @@ def test_any_script_gives_a_spec_or_names_its_fault(read):
         "\0",
     ]
     read_ones = ["nodes", "ntasks", "gres", "gpus", "array", "time", "mem", "export", "dependency"]
+    read_ones += ["gpus-per-node", "gpus-per-task", "ntasks-per-node", "ntasks-per-gpu", "chdir"]
     for _ in range(600):
         names = draw.choices([*sorted(options.KNOWN), *read_ones * 20], k=draw.randint(1, 3))
         lines = [f"--{name}{draw.choice('== ')}{draw.choice(values)}" for name in names]
         try:
-            accepted += read(*lines).chips >= 1
+            accepted += read(*lines, server=draw.choice([None, OWN_SLURM])).chips >= 1
         except InvalidInput as error:
             assert "job.sbatch" in str(error), lines
     assert 50 < accepted < 550

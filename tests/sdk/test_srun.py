@@ -11,12 +11,14 @@ from pathlib import Path
 import psutil
 
 from myriad.specs.loading import load_job
+from tests.sdk.test_sbatch import OWN_SLURM
 from tests.servers import eventually
 
 
-def start(folder, script, tray_chips, **variables):
-    (path := folder / "job.sbatch").write_text(f"#!/bin/bash\n{script}\n")
-    spec, ranks = load_job(path), []
+def start(folder, script, tray_chips, server=None, arguments=(), **variables):
+    path = folder / "job.sbatch"
+    path.write_text(script if script[:2] == "#!" else f"#!/bin/bash\n{script}")
+    spec, ranks = load_job(path, server, arguments), []
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     for rank, chips in enumerate(tray_chips):
@@ -67,6 +69,23 @@ srun sh -c 'exit $SLURM_PROCID'"""
         ],
         3,
     )
+
+
+def test_on_slurm_a_script_has_its_home_its_modules_and_its_arguments(tmp_path, monkeypatch):
+    (home := tmp_path / "ada").mkdir()
+    (home / ".bash_profile").write_text("PATH=/usr/bin:/bin")
+    monkeypatch.chdir(home)
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("BASH_FUNC_module%%", '() { export LOADED="$LOADED$2"; }')
+    script = """#!/bin/bash -l
+#SBATCH -N2 --gres=gpu:1 --chdir=.
+module load a
+show() { module load b; echo $LOADED ${HOME##*/} ${PWD##*/} "$1"; }
+export -f show
+srun bash -c 'show "$0"' "$2"
+"""
+    printed = run(tmp_path, script, [1, 1], server=OWN_SLURM, arguments=["--name", "x y"])
+    assert printed == (["ab ada ada x y"] * 2, 0)
 
 
 def test_a_tray_that_holds_two_nodes_chips_is_two_nodes(tmp_path):

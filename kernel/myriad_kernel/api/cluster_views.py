@@ -49,7 +49,6 @@ def pool_view(state: ClusterState, name: str, free: ChipSet, reserved: ChipSet) 
         name=name,
         system=pool.system.name,
         driver=spec.driver,
-        partition=spec.partition or "",
         chips=chips,
         chips_free=chips_free,
         chips_leased=leased,

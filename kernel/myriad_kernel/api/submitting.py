@@ -7,7 +7,7 @@ from myriad.dates import format_date
 from myriad.errors import Conflict, InvalidInput
 from myriad.specs.any_job import JobSpec
 from myriad.specs.jobs import RangedJobSpec
-from myriad.specs.real_jobs import combinations_in, refuse_previews, with_variables
+from myriad.specs.real_jobs import CommandSpec, combinations_in, refuse_previews, with_variables
 from myriad.units import counted, format_bytes
 from myriad.v1 import jobs_pb2 as pb
 from myriad_kernel.access import Caller
@@ -96,8 +96,9 @@ def submit(
         return list(filter(None, map(controller.find_latest, numbers)))
     admitted, jobs = admissions(controller, tenant, submission.user, spec), []
     first_number, now_s = controller.state.counters.job + 1, controller.clock.now_s
+    most = spec.max_parallel if isinstance(spec, CommandSpec) else None
     for admission, variables in admitted:
-        member = SweepMember(first_number, len(admitted), variables) if variables else None
+        member = SweepMember(first_number, len(admitted), variables, most) if variables else None
         jobs.append(controller.kernel.submit(tenant, admission, submission, now_s, member))
         submission = replace(submission, request_id=None)  # The first job answers for the rest.
     return jobs

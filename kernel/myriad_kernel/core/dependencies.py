@@ -1,4 +1,4 @@
-"""`after`: which jobs wait for which.
+"""`after` and `max_parallel`: which jobs wait for which.
 
 A job stores only the numbers that it was submitted to wait for. Those of them that have left memory
 have succeeded, since any other end cancels the job in the same commit.
@@ -11,6 +11,7 @@ from itertools import islice
 
 from myriad.errors import InvalidInput
 from myriad.resources import Cause, JobState, Refusal
+from myriad.units import counted
 from myriad_kernel.core.chipset import Runs, to_runs
 from myriad_kernel.core.records import JobRecord
 
@@ -111,6 +112,24 @@ class Dependencies:
                     seen |= fresh
                     unvisited += fresh
                     yield from (barrier.waiting[number] for number in fresh)
+
+    def out_of_turn(self, job: JobRecord) -> Refusal | None:
+        """Of a sweep with `max_parallel`, only so many of the first that are left may run."""
+        if not (job.sweep and (most := job.sweep.max_parallel)):
+            return None
+        if self._nth_left(range(job.number - 1, job.sweep.first - 1, -1), most) is None:
+            return None
+        message = f"{job.sweep.id} runs at most {counted(most, 'job')} at once, in order."
+        return Refusal(cause=Cause.DEPENDENCY, message=message)
+
+    def next_in_turn(self, gone: JobRecord) -> JobRecord | None:
+        """The job that may run in place of one that has left memory."""
+        if not (gone.sweep and gone.sweep.max_parallel):
+            return None
+        return self._nth_left(gone.sweep.numbers, gone.sweep.max_parallel)
+
+    def _nth_left(self, numbers: range, n: int) -> JobRecord | None:
+        return next(islice(filter(None, map(self._jobs.get, numbers)), n - 1, None), None)
 
     def refusal(self, job: JobRecord) -> Refusal:
         unended = self._barriers[job.after].unended

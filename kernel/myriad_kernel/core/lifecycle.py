@@ -275,6 +275,8 @@ class Lifecycle:
             self.state.jobs_with_tasks.pop(job.number, None)
             self.state.serving_jobs.get(job.tenant, {}).pop(job.number, None)
             self.state.backoffs.pop(job.number, None)
+            if successor := self.state.dependencies.next_in_turn(job):
+                self.unseen[successor.number] = successor
 
     def _pin_layout(self, job: JobRecord, layout: Layout) -> None:
         """For its later attempts, and for the jobs that wait to go on from its checkpoints."""

@@ -50,6 +50,7 @@ class SweepMember:
     first: int
     size: int
     variables: dict[str, str]
+    max_parallel: int | None = None
 
     @property
     def id(self) -> str:

@@ -244,6 +244,8 @@ class ClusterState:
         """Why a job may not take chips for now, whatever is free."""
         if job.is_blocked:
             return self.dependencies.refusal(job)
+        if job.sweep and (later := self.dependencies.out_of_turn(job)):
+            return later
         if job.request:
             return job.request.refusal or _BEING_QUEUED
         if job.number in self.backoffs:

@@ -100,6 +100,7 @@ class Client(_Client[Transport]):
         self,
         job: JobSource,
         *,
+        arguments: Sequence[str] = (),
         request_id: str | None = None,
         validate_only: bool = False,
         progress: Progress | None = None,
@@ -108,10 +109,11 @@ class Client(_Client[Transport]):
 
         A spec with a `sweep` gives a list of jobs, which are stored all together or not at all.
         Whatever a real job names by a path or a hub id is uploaded first, and `progress` is told.
+        A Slurm batch script gets the `arguments`.
         """
         from myriad.client.job_inputs import publish
 
-        spec = publish(self._transport, load_job(job, self), validate_only, progress)
+        spec = publish(self._transport, load_job(job, self, arguments), validate_only, progress)
         return self._transport.send(calls.submit(spec, request_id, validate_only))
 
     def watch(
@@ -178,6 +180,7 @@ class AsyncClient(_Client[AsyncTransport]):
         self,
         job: JobSource,
         *,
+        arguments: Sequence[str] = (),
         request_id: str | None = None,
         validate_only: bool = False,
         progress: Progress | None = None,
@@ -185,7 +188,9 @@ class AsyncClient(_Client[AsyncTransport]):
         from myriad.client.job_inputs import publish
 
         # It may read a file or the hub.
-        spec = await in_thread(self._transport, lambda sender: load_job(job, calls.Calls(sender)))
+        spec = await in_thread(
+            self._transport, lambda sender: load_job(job, calls.Calls(sender), arguments)
+        )
         if isinstance(spec, RealJobSpec):
             spec = await in_thread(
                 self._transport, lambda sender: publish(sender, spec, validate_only, progress)

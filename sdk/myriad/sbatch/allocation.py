@@ -13,6 +13,9 @@ from typing import Any, Self
 
 SCRIPT_VARIABLE = "MYRIAD_SBATCH_SCRIPT"
 KEY_VARIABLE = "MYRIAD_SBATCH_KEY"
+ARRAY_VARIABLE = "MYRIAD_SBATCH_ARRAY"
+FOLDER_VARIABLE = "MYRIAD_SBATCH_FOLDER"
+LOGIN_VARIABLE = "MYRIAD_SBATCH_LOGIN"
 # A message's first byte. The rest is data, a signal's number or an exit status.
 STDIN, STDOUT, STDERR, SIGNAL, EXIT = b"0", b"1", b"2", b"s", b"x"
 

@@ -7,6 +7,7 @@ starts tasks.
 import os
 import queue
 import shlex
+import shutil
 import signal
 import socket
 import subprocess
@@ -21,6 +22,7 @@ from pathlib import Path
 
 from myriad.sbatch import allocation as a
 from myriad.sbatch import options as slurm
+from myriad.sbatch import shell
 from myriad.sbatch.agent import Agent, listening, with_devices
 
 _MEETING_S = 600.0
@@ -36,11 +38,13 @@ esac
 
 def main() -> int:
     master = os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])
-    environment = {
-        name: value
-        for name, value in os.environ.items()
-        if name not in _UNSET and not name.startswith("PET_")
-    }
+    environment = _with_login(
+        {n: v for n, v in os.environ.items() if n not in _UNSET and not n.startswith("PET_")}
+    )
+    try:
+        os.chdir(folder := os.environ.get(a.FOLDER_VARIABLE, "."))
+    except OSError as error:
+        sys.exit(f"The script cannot work in {folder}, its --chdir: {error.strerror}.")
     is_first = os.environ["NODE_RANK"] == "0"
     connected = None if is_first else _connect(master)
     agent = Agent(connected.getsockname()[0] if connected else master[0], environment)
@@ -57,6 +61,17 @@ def main() -> int:
         status = _run_script(_nodes([tray, *others.values()]), environment)
     agent.finish()
     return status
+
+
+def _with_login(environment: dict[str, str]) -> dict[str, str]:
+    if not (packed := environment.pop(a.LOGIN_VARIABLE, "")):
+        return environment
+    login = shell.unpacked(packed)
+    if not Path(login.get("HOME", "/")).is_dir():  # It came from a laptop, say.
+        print(f"[This node has no {login['HOME']}, so ~ is the job's folder.]", file=sys.stderr)
+        return environment
+    folders = filter(None, [login.get("PATH"), environment["PATH"]])
+    return environment | login | {"PATH": os.pathsep.join(folders)}
 
 
 def _connect(master: tuple[str, int]) -> socket.socket:
@@ -117,9 +132,9 @@ def _job_variables(nodes: list[a.Node]) -> dict[str, str]:
         "JOB_CPUS_PER_NODE": a.compressed(cpus),
         "GPUS_ON_NODE": len(nodes[0].chips) if "SLURM_GPUS" in given else None,
         "RESTART_COUNT": int(given.get("MYRIAD_RESTARTS", 0)) or None,
-        "SUBMIT_DIR": Path.cwd(),
+        "SUBMIT_DIR": given.get("SLURM_SUBMIT_DIR", Path.cwd()),
     }
-    if array := given.get("MYRIAD_SBATCH_ARRAY"):
+    if array := given.get(a.ARRAY_VARIABLE):
         indexes = slurm.array_indexes(array, sys.maxsize - 1)
         variables |= {
             "ARRAY_JOB_ID": number - indexes.index(int(given["SLURM_ARRAY_TASK_ID"])),
@@ -132,6 +147,12 @@ def _job_variables(nodes: list[a.Node]) -> dict[str, str]:
     return named | {"SLURMD_NODENAME": nodes[0].address}
 
 
+def _bash_start(folder: str, earlier: str | None) -> str:
+    """Bash reads it after the profile, which under `bash -l` may have put Slurm's `srun` first."""
+    rest = f'BASH_ENV={shlex.quote(earlier)}; . "$BASH_ENV"' if earlier else "unset BASH_ENV"
+    return f"{rest}\nPATH={shlex.quote(folder)}:$PATH\n"
+
+
 def _run_script(nodes: list[a.Node], environment: dict[str, str]) -> int:
     script = os.environ[a.SCRIPT_VARIABLE]
     # As the kernel reads it: a program, and at most one argument.
@@ -139,7 +160,10 @@ def _run_script(nodes: list[a.Node], environment: dict[str, str]) -> int:
     with tempfile.TemporaryDirectory(prefix="sbatch-", ignore_cleanup_errors=True) as name:
         scratch = Path(name)
         srun = shlex.join([sys.executable, "-E", "-P", "-m", "myriad.sbatch.srun", name])
-        programs = {"srun": f'#!/bin/sh\nexec {srun} "$@"\n', "scontrol": _SCONTROL}
+        # Dash would drop exported functions, such as `module`. With -p, Bash only passes them on.
+        wrapper = f"{bash} -p" if (bash := shutil.which("bash")) else "/bin/sh"
+        programs = {"srun": f'#!{wrapper}\nexec {srun} "$@"\n', "scontrol": _SCONTROL}
+        programs["bash_env"] = _bash_start(name, environment.get("BASH_ENV"))
         for program, text in (programs | {"slurm_script": script}).items():
             (scratch / program).write_bytes(os.fsencode(text))
             (scratch / program).chmod(0o700)
@@ -147,8 +171,9 @@ def _run_script(nodes: list[a.Node], environment: dict[str, str]) -> int:
         environment["PATH"] = f"{name}{os.pathsep}{environment['PATH']}"
         a.Allocation(nodes, str(Path.cwd()), a.digests_of(environment)).save(scratch)
         command = [*map(str.strip, interpreter or ["bash"]), str(scratch / "slurm_script")]
+        environment |= _job_variables(nodes) | {"BASH_ENV": str(scratch / "bash_env")}
         try:
-            status = subprocess.call(command, env=environment | _job_variables(nodes))
+            status = subprocess.call([*command, *sys.argv[1:]], env=environment)
         except OSError as error:
             print(f"Cannot run {command[0]}: {error.strerror}.", file=sys.stderr)
             return 127

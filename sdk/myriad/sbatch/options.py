@@ -4,8 +4,6 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 
-from myriad.errors import suggest
-
 
 def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
@@ -20,8 +18,8 @@ _WITH_VALUE = _words(
     mcs-label mem mem-bind mem-per-cpu mem-per-gpu mincpus mpi network nodefile nodelist nodes
     ntasks ntasks-per-core ntasks-per-gpu ntasks-per-node ntasks-per-socket open-mode output
     partition power prefer priority profile qos relative reservation segment signal
-    sockets-per-node switches thread-spec threads threads-per-core time time-min tmp uid
-    wait-all-nodes wckey wrap"""
+    sockets-per-node switches thread-spec threads threads-per-core time time-min tmp
+    tres-per-task uid wait-all-nodes wckey wrap"""
 )
 # These take a value, if at all, only as --name=value.
 _WITHOUT_VALUE = _words(
@@ -41,8 +39,16 @@ _BY_LETTER = dict(
         T=threads t=time u=unbuffered v=verbose W=wait w=nodelist X=disable-status x=exclude"""
     )
 )
+# What a script hands on to Slurm itself, and the job's variable that carries each.
+PASSED_ON = {
+    "account": "SLURM_JOB_ACCOUNT",
+    "qos": "SLURM_JOB_QOS",
+    "constraint": "SLURM_JOB_CONSTRAINTS",
+}
 _OLDER_NAMES = {"tasks-per-node": "ntasks-per-node", "workdir": "chdir", "cpu_bind": "cpu-bind"}
+_OLDER_NAMES["job"] = "job-name"  # Only srun has --jobid.
 _TIME = re.compile(r"(?:(\d{1,5})-)?(\d{1,9})(?::(\d{1,9}))?(?::(\d{1,9}))?", re.ASCII)
+_EXPORTED = re.compile(r"""(?:"[^"]*"|'[^']*'|[^,])+""")
 _INDEXES = re.compile(r"(\d{1,9})(?:-(\d{1,9})(?::(\d{1,9}))?)?", re.ASCII)
 
 
@@ -78,7 +84,7 @@ def _in_full(name: str) -> str:
         return name
     fuller = [each for each in KNOWN if each.startswith(name)]
     if len(fuller) > 1:
-        raise ValueError(f"--{name} is ambiguous. {suggest(name, fuller)}".removesuffix("."))
+        raise ValueError(f"--{name} is ambiguous: {' or '.join(sorted(fuller)[:6])}")
     return fuller[0] if fuller else name
 
 
@@ -90,7 +96,10 @@ def count(text: str) -> int:
 
 def fewest_nodes(text: str) -> int:
     """Of `2`, or of `2-4`."""
-    return min(map(count, text.split("-", 1)))
+    fewest, *most = map(count, text.split("-", 1))
+    if most and most[0] < fewest:
+        raise ValueError(f"{text[:40]!r} should rise, as 2-4 does")
+    return fewest
 
 
 def gpu_count(text: str) -> int:
@@ -101,9 +110,13 @@ def gpu_count(text: str) -> int:
 
 def gres_gpus(text: str) -> int:
     """Of `gpu`, `gpu:4` or `gpu:a100:4`, among other resources."""
-    entries = (each.removeprefix("gres/").split(":") for each in text.split(","))
-    ends = (entry[-1] for entry in entries if entry[0] == "gpu")
-    return sum(1 if end[:1].isalpha() else gpu_count(end) for end in ends)
+    entries = (re.sub("^gres[/:]", "", each).split(":") for each in text.split(","))
+    # A type may begin with a digit, as 2080ti does. 1k is a count.
+    return sum(
+        1 if len(entry) < 3 and re.fullmatch(r"\d*[a-zA-Z].+", entry[-1]) else gpu_count(entry[-1])
+        for entry in entries
+        if entry[0] == "gpu"
+    )
 
 
 def time_limit_s(text: str) -> int | None:
@@ -138,11 +151,24 @@ def array_indexes(text: str, most: int) -> list[int]:
     return sorted(indexes)
 
 
+def array_limit(text: str) -> int | None:
+    """Of `0-15%4`. Zero is no limit."""
+    _, percent, limit = text.partition("%")
+    return count(limit) if percent and limit != "0" else None
+
+
+def plain_value(text: str) -> str:
+    """One that may stand in an `#SBATCH` line of Myriad's own."""
+    if not re.fullmatch(r"[A-Za-z0-9_.,:@+&|*()\[\]-]{0,256}", text):
+        raise ValueError(f"{text[:40]!r} should be a name, with no spaces, quotes or $")
+    return text
+
+
 def exported(text: str, environment: Mapping[str, str]) -> dict[str, str]:
     """The variables that `--export` names singly."""
-    entries = (each.partition("=") for each in text.split(","))
+    entries = (each.partition("=") for each in _EXPORTED.findall(text))
     return {
-        name: value if equals else environment[name]
+        name: re.sub(r"^([\"'])(.*)\1$", r"\2", value) if equals else environment[name]
         for name, equals, value in entries
         if equals or (name in environment and name.upper() not in ("ALL", "NONE", "NIL"))
     }

@@ -5,15 +5,24 @@ import logging
 import os
 import re
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from myriad.errors import InvalidInput
 from myriad.files.documents import parse_document
 from myriad.files.text import read_text
-from myriad.sbatch.allocation import KEY_VARIABLE, SCRIPT_VARIABLE, SET_VARIABLES
-from myriad.sbatch.directives import Directives, Server, fields_of
+from myriad.sbatch import shell
+from myriad.sbatch.allocation import (
+    FOLDER_VARIABLE,
+    KEY_VARIABLE,
+    LOGIN_VARIABLE,
+    SCRIPT_VARIABLE,
+    SET_VARIABLES,
+)
+from myriad.sbatch.destination import Destination, Server, destination_of
+from myriad.sbatch.directives import Directives
+from myriad.sbatch.job_fields import fields_of
 from myriad.specs.real_jobs import CommandSpec
 from myriad.validation import field_name, validate
 
@@ -32,7 +41,9 @@ _START_OF_PATH = re.compile(r'(?<![\w./~$}+-])(?:\./|\$\{?SLURM_SUBMIT_DIR\}?"?/
 _SALT = secrets.token_bytes(32)
 
 
-def read_batch_script(path: Path, server: Server | None = None) -> CommandSpec:
+def read_batch_script(
+    path: Path, server: Server | None = None, arguments: Sequence[str] = ()
+) -> CommandSpec:
     """Logs a warning for each thing that it cannot translate."""
     script = read_text(path, 4 * _LONGEST_SCRIPT_BYTES)
     if len(script.encode()) > _LONGEST_SCRIPT_BYTES:
@@ -41,42 +52,71 @@ def read_batch_script(path: Path, server: Server | None = None) -> CommandSpec:
     commands = re.sub(r"^[ \t]*#.*", "", script, flags=re.MULTILINE)
     if not commands.strip() or "\0" in script:
         raise InvalidInput(f"{path}: this is not a script with a command to run.", "INVALID_SPEC")
-    given = Directives(path, script)
-    fields = fields_of(given, path.name, server)
-    own, notes = _own_fields(path, script), [*given.notes, *_what_it_lacks(path, commands)]
-    if "files" not in own and (files := _named_files(commands, path)):
+    given, own = Directives(path, script), _own_fields(path, script)
+    destination = destination_of(given, own, server)
+    fields = fields_of(given, path.name, destination, server)
+    notes = list(_what_it_lacks(commands, fields["env"], destination))
+    works_in_place, words = FOLDER_VARIABLE in fields["env"], " ".join([commands, *arguments])
+    if "files" not in own and not works_in_place and (files := _named_files(words, path)):
         own["files"] = {name: str(each) for name, each in files.items()}
-        notes.append(f"{path}: sending {', '.join(files)}. For others, add `#MYRIAD files: […]`.")
-    own_env = own.pop("env", None) or {}
-    if not isinstance(own_env, dict):
-        raise InvalidInput(f"{path}: env: should be `NAME: value` pairs.", "INVALID_SPEC")
+        notes.append(f"sending {', '.join(files)}. For others, add `#MYRIAD files: […]`.")
     key = hmac.new(_SALT, script.encode(), "sha256").hexdigest()
-    fields["env"] |= own_env | {SCRIPT_VARIABLE: script.lstrip(), KEY_VARIABLE: key}
-    spec = validate(CommandSpec, fields | own | {"command": _LAUNCHER}, lambda _: str(path))
-    for note in notes:
+    env = fields["env"] | own.pop("env") | {SCRIPT_VARIABLE: script.lstrip(), KEY_VARIABLE: key}
+    fields |= own | {"env": env, "command": (*_LAUNCHER, *arguments)}
+    spec = validate(CommandSpec, fields, lambda _: str(path))
+    fields["env"] |= _from_this_shell(spec, commands, given, destination, notes)
+    spec = validate(CommandSpec, fields, lambda _: str(path))
+    for note in (*given.notes, *(f"{path}: {note}" for note in notes)):
         _log.warning(note)
     return spec
+
+
+def _from_this_shell(
+    spec: CommandSpec, commands: str, given: Directives, destination: Destination, notes: list[str]
+) -> dict[str, str]:
+    """Further variables, which give way to all that the job sets."""
+    taken = {*spec.env, *spec.secrets, *spec.sweep}
+    environment = {name: value for name, value in os.environ.items() if name not in taken}
+    sends_all = "ALL" in (given.peek("export") or "ALL").upper().split(",")
+    variables, keys = shell.named_in(commands if sends_all else "", environment)
+    if variables:
+        notes.append(f"sending this shell's {', '.join(variables)}.")
+    if keys:
+        advice = f"Store it with `myriad secret set`, and add `#MYRIAD secrets: [{keys[0]}]`."
+        notes.append(f"not sending {', '.join(keys)}, which may be a key. {advice}")
+    if destination.is_own_slurm:
+        has_own_software = spec.setup or spec.requirements
+        login = shell.login_of(environment, sends_all and not has_own_software)
+        variables[LOGIN_VARIABLE] = shell.packed(login)
+    return variables
 
 
 def _own_fields(path: Path, script: str) -> dict[str, Any]:
     """`#MYRIAD field: value` lines, which Slurm takes for comments."""
     found = (re.match(r"#MYRIAD\s+(.*)", line) for line in script.split("\n"))
     if not (text := "\n".join(each[1] if each else "" for each in found)).strip():
-        return {}
+        return {"env": {}}
     fields = {field_name(name): value for name, value in parse_document(path, text).data.items()}
     for name in sorted(fields.keys() & {"kind", "command"}):
         raise InvalidInput(f"{path}: #MYRIAD cannot set {name}.", "INVALID_SPEC")
-    return fields
+    if not isinstance(env := fields.get("env") or {}, dict):
+        raise InvalidInput(f"{path}: env: should be `NAME: value` pairs.", "INVALID_SPEC")
+    return fields | {"env": env}
 
 
-def _what_it_lacks(path: Path, commands: str) -> Iterator[str]:
-    if absent := sorted(set(_ABSENT_COMMAND.findall(commands))):
-        yield f"{path}: not translated, and so run as the node has them: {', '.join(absent)}."
+def _what_it_lacks(
+    commands: str, env: Mapping[str, str], destination: Destination
+) -> Iterator[str]:
+    absent = set(_ABSENT_COMMAND.findall(commands))
+    if absent := absent - {"module"} if destination.is_own_slurm else absent:
+        yield f"not translated, and so run as the node has them: {', '.join(sorted(absent))}."
+    if not destination.is_own_slurm and re.search(r"[\s=]~/|\$\{?HOME\b", commands):
+        yield "~ and $HOME are the job's own folder."
     used, assigned = (
         set(re.findall(pattern, commands)) for pattern in (r"\$\{?(SLURMD?_\w+)", r"\b(SLURM\w+)=")
     )
-    if unset := sorted(used - assigned - SET_VARIABLES):
-        yield f"{path}: not translated, and so not set: {', '.join(unset)}."
+    if unset := sorted(used - assigned - SET_VARIABLES - env.keys()):
+        yield f"not translated, and so not set: {', '.join(unset)}."
 
 
 def _named_files(commands: str, script: Path) -> dict[str, Path]:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -17,7 +17,7 @@ from myriad.specs.real_jobs import RealJobSpec, ServeSpec, reference_fields
 from myriad.validation import field_name, validate
 
 if TYPE_CHECKING:
-    from myriad.sbatch.directives import Server
+    from myriad.sbatch.destination import Server
 
 JobSource = JobSpec | Mapping[str, Any] | str | os.PathLike[str]
 ClusterSource = ClusterSpec | Mapping[str, Any] | str | os.PathLike[str]
@@ -28,11 +28,15 @@ _MODEL_CONFIGS = ("config.json", "adapter_config.json")
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 
-def load_job(source: JobSource, server: "Server | None" = None) -> JobSpec:
+def load_job(
+    source: JobSource, server: "Server | None" = None, arguments: Sequence[str] = ()
+) -> JobSpec:
     """A job spec from a file, a mapping or a spec, with its model's config read in.
 
-    `server` is asked what a batch script's partition and dependencies stand for.
+    A batch script gets the `arguments`, and `server` is asked what its directives stand for.
     """
+    if arguments and not (isinstance(source, str | os.PathLike) and is_batch_script(Path(source))):
+        raise InvalidInput(f"Only a batch script takes arguments, such as {arguments[0][:40]!r}.")
     if isinstance(source, BaseJobSpec):
         return with_model_config(source, Path())
     if isinstance(source, Mapping):
@@ -40,7 +44,7 @@ def load_job(source: JobSource, server: "Server | None" = None) -> JobSpec:
     if is_batch_script(path := Path(source)):
         from myriad.sbatch.reading import read_batch_script
 
-        return _with_absolute_paths(read_batch_script(path, server), path.parent)
+        return _with_absolute_paths(read_batch_script(path, server, arguments), path.parent)
     document = read_document(path, TEXT_FIELDS)
     spec = document.validate(JOB_SPEC)
     spec = _with_absolute_paths(spec, document.path.parent)

@@ -211,6 +211,8 @@ class CommandSpec(ProgramSpec, RealJobSpec):
         default_factory=dict
     )
     """Makes a job for each combination of these variables' values."""
+    max_parallel: Count | None = None
+    """How many of a sweep's jobs may run at once. By default, all."""
     retries: Annotated[Whole, Field(le=100)] = 0
     """Further runs, in the same folder, after the program itself fails."""
     resume_from: _JobId | None = None

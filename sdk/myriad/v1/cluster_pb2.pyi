@@ -47,7 +47,7 @@ class Cluster(_message.Message):
     def __init__(self, address: _Optional[str] = ..., http_url: _Optional[str] = ..., chips: _Optional[int] = ..., chips_free: _Optional[int] = ..., jobs_running: _Optional[int] = ..., jobs_waiting: _Optional[int] = ..., time_s: _Optional[float] = ..., speed: _Optional[float] = ..., pools: _Optional[_Iterable[_Union[PoolStatus, _Mapping]]] = ..., tenants: _Optional[_Iterable[_Union[TenantStatus, _Mapping]]] = ..., spec: _Optional[_Union[ClusterSpec, _Mapping]] = ..., etag: _Optional[str] = ..., nodes: _Optional[_Iterable[_Union[NodeStatus, _Mapping]]] = ...) -> None: ...
 
 class PoolStatus(_message.Message):
-    __slots__ = ("name", "system", "chips", "chips_free", "chips_leased", "chips_out_of_service", "chips_reserved", "domains", "domains_free", "price_per_chip_hour", "driver", "chips_occupied", "partition")
+    __slots__ = ("name", "system", "chips", "chips_free", "chips_leased", "chips_out_of_service", "chips_reserved", "domains", "domains_free", "price_per_chip_hour", "driver", "chips_occupied")
     NAME_FIELD_NUMBER: _ClassVar[int]
     SYSTEM_FIELD_NUMBER: _ClassVar[int]
     CHIPS_FIELD_NUMBER: _ClassVar[int]
@@ -60,7 +60,6 @@ class PoolStatus(_message.Message):
     PRICE_PER_CHIP_HOUR_FIELD_NUMBER: _ClassVar[int]
     DRIVER_FIELD_NUMBER: _ClassVar[int]
     CHIPS_OCCUPIED_FIELD_NUMBER: _ClassVar[int]
-    PARTITION_FIELD_NUMBER: _ClassVar[int]
     name: str
     system: str
     chips: int
@@ -73,8 +72,7 @@ class PoolStatus(_message.Message):
     price_per_chip_hour: float
     driver: str
     chips_occupied: int
-    partition: str
-    def __init__(self, name: _Optional[str] = ..., system: _Optional[str] = ..., chips: _Optional[int] = ..., chips_free: _Optional[int] = ..., chips_leased: _Optional[int] = ..., chips_out_of_service: _Optional[int] = ..., chips_reserved: _Optional[int] = ..., domains: _Optional[int] = ..., domains_free: _Optional[int] = ..., price_per_chip_hour: _Optional[float] = ..., driver: _Optional[str] = ..., chips_occupied: _Optional[int] = ..., partition: _Optional[str] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., system: _Optional[str] = ..., chips: _Optional[int] = ..., chips_free: _Optional[int] = ..., chips_leased: _Optional[int] = ..., chips_out_of_service: _Optional[int] = ..., chips_reserved: _Optional[int] = ..., domains: _Optional[int] = ..., domains_free: _Optional[int] = ..., price_per_chip_hour: _Optional[float] = ..., driver: _Optional[str] = ..., chips_occupied: _Optional[int] = ...) -> None: ...
 
 class TenantStatus(_message.Message):
     __slots__ = ("name", "quota", "limit", "chips_leased", "chips_borrowed", "jobs_waiting", "budget", "parent")

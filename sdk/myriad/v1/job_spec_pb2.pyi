@@ -386,7 +386,7 @@ class LatencyTarget(_message.Message):
     def __init__(self, ttft: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., tpot: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., share: _Optional[float] = ...) -> None: ...
 
 class Command(_message.Message):
-    __slots__ = ("command", "env", "files", "grace", "requeue", "step_timeout", "secrets", "sweep", "retries", "resume_from", "gpu_memory", "mounts", "requirements", "setup", "image")
+    __slots__ = ("command", "env", "files", "grace", "requeue", "step_timeout", "secrets", "sweep", "max_parallel", "retries", "resume_from", "gpu_memory", "mounts", "requirements", "setup", "image")
     class EnvEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -409,6 +409,7 @@ class Command(_message.Message):
     STEP_TIMEOUT_FIELD_NUMBER: _ClassVar[int]
     SECRETS_FIELD_NUMBER: _ClassVar[int]
     SWEEP_FIELD_NUMBER: _ClassVar[int]
+    MAX_PARALLEL_FIELD_NUMBER: _ClassVar[int]
     RETRIES_FIELD_NUMBER: _ClassVar[int]
     RESUME_FROM_FIELD_NUMBER: _ClassVar[int]
     GPU_MEMORY_FIELD_NUMBER: _ClassVar[int]
@@ -424,6 +425,7 @@ class Command(_message.Message):
     step_timeout: _duration_pb2.Duration
     secrets: _containers.RepeatedScalarFieldContainer[str]
     sweep: _containers.RepeatedCompositeFieldContainer[SweepVariable]
+    max_parallel: int
     retries: int
     resume_from: str
     gpu_memory: int
@@ -431,7 +433,7 @@ class Command(_message.Message):
     requirements: _containers.RepeatedScalarFieldContainer[str]
     setup: str
     image: str
-    def __init__(self, command: _Optional[_Iterable[str]] = ..., env: _Optional[_Mapping[str, str]] = ..., files: _Optional[_Mapping[str, str]] = ..., grace: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., requeue: _Optional[bool] = ..., step_timeout: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., secrets: _Optional[_Iterable[str]] = ..., sweep: _Optional[_Iterable[_Union[SweepVariable, _Mapping]]] = ..., retries: _Optional[int] = ..., resume_from: _Optional[str] = ..., gpu_memory: _Optional[int] = ..., mounts: _Optional[_Iterable[_Union[Mount, _Mapping]]] = ..., requirements: _Optional[_Iterable[str]] = ..., setup: _Optional[str] = ..., image: _Optional[str] = ...) -> None: ...
+    def __init__(self, command: _Optional[_Iterable[str]] = ..., env: _Optional[_Mapping[str, str]] = ..., files: _Optional[_Mapping[str, str]] = ..., grace: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., requeue: _Optional[bool] = ..., step_timeout: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., secrets: _Optional[_Iterable[str]] = ..., sweep: _Optional[_Iterable[_Union[SweepVariable, _Mapping]]] = ..., max_parallel: _Optional[int] = ..., retries: _Optional[int] = ..., resume_from: _Optional[str] = ..., gpu_memory: _Optional[int] = ..., mounts: _Optional[_Iterable[_Union[Mount, _Mapping]]] = ..., requirements: _Optional[_Iterable[str]] = ..., setup: _Optional[str] = ..., image: _Optional[str] = ...) -> None: ...
 
 class Mount(_message.Message):
     __slots__ = ("path", "dataset", "model", "at", "writable")

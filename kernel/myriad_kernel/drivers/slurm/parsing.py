@@ -66,7 +66,8 @@ def read_nodes(text: str) -> dict[str, NodeInfo]:
 def read_jobs(text: str, prefix: str) -> list[JobInfo]:
     """From `squeue` with `JOB_FORMAT`: those whose name is `prefix` and a number."""
     jobs = []
-    for line in (line for line in text.split("\n") if line.startswith(prefix)):
+    # A job of the user's own may have a name that only begins like ours.
+    for line in re.findall(rf"^{re.escape(prefix)}[0-9]+(?:\|.*)?$", text, re.MULTILINE):
         if not (found := _JOB.fullmatch(line.removeprefix(prefix))):
             raise ValueError(f"expected a job, not {line[:120]!r}")
         number, id, state, restarts, start, nodes, reason = found.groups()

@@ -1,11 +1,14 @@
-"""The batch script for one request. It holds none of the job's text: the agents are sent that."""
+"""The batch script for one request. It holds none of the job's program: the agents get that."""
 
 import math
 import shlex
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from myriad.sbatch.options import PASSED_ON, plain_value
+from myriad.specs.real_jobs import CommandSpec
 from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.requests import Request
 from myriad_kernel.core.state import ClusterState
@@ -30,6 +33,7 @@ class Needs:
     segment: int | None
     account: str | None
     qos: str | None
+    constraint: str | None = None
 
 
 def partitions_of(state: ClusterState) -> dict[str, Partition]:
@@ -56,10 +60,20 @@ def needs_of(state: ClusterState, job: JobRecord, request: Request) -> Needs:
     if asked.each.memory_bytes and (job.gave_memory or not job.is_resizable):  # Or it is a guess.
         whole_mib = min((node.memory // MIB for node in nodes), default=0)
         memory_mib = min(whole_mib, math.ceil(asked.each.memory_bytes / MIB) + _AGENT_MIB)
-    tenant, spec = state.accounts[job.tenant].spec, job.spec
-    return Needs(
-        partition, cpus, memory_mib, state.time_limit(job), spec.segment, tenant.account, tenant.qos
-    )
+    tenant = state.accounts[job.tenant].spec
+    options = {"account": tenant.account, "qos": tenant.qos} | _own_options(state, job)
+    return Needs(partition, cpus, memory_mib, state.time_limit(job), job.spec.segment, **options)
+
+
+def _own_options(state: ClusterState, job: JobRecord) -> dict[str, str]:
+    """A batch script's account, say. A tenant with no sandbox could run `sbatch` itself."""
+    options = {}
+    if isinstance(job.spec, CommandSpec) and job.tenant in state.spec.allow_unsandboxed:
+        for option, variable in PASSED_ON.items():
+            with suppress(ValueError):
+                if value := plain_value(job.spec.env.get(variable, "")):
+                    options[option] = value
+    return options
 
 
 def switches_of(request: Request) -> str | None:
@@ -81,6 +95,7 @@ def script_for(folder: RequestFolder, request: Request, needs: Needs, has_blocks
         "partition": needs.partition.name,
         "account": needs.account,
         "qos": needs.qos,
+        "constraint": needs.constraint,
         "nodes": request.nodes,
         "ntasks-per-node": 1,
         "cpus-per-task": needs.cpus,

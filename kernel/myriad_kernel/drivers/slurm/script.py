@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 
 # Slurm reads a directive's quotes, spaces, `#` and `%` in its own way, so no value may hold one.
-_VALUE = re.compile(r"[A-Za-z0-9_.,:/@+\[\]-]+")
+_VALUE = re.compile(r"[A-Za-z0-9_.,:/@+&|*()\[\]-]+")
 _LONGEST_NAME = 64
 
 

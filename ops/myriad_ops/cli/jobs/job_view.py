@@ -194,7 +194,8 @@ def _command(job: "Job") -> str | None:
     if not (words := getattr(job.spec, "command", None)):
         return None
     if "myriad.sbatch.launcher" in words:
-        return "a Slurm batch script"
+        arguments = shlex.join(words[words.index("myriad.sbatch.launcher") + 1 :])
+        return printable(f"a Slurm batch script{', with ' * bool(arguments)}{arguments}")
     is_text = len(words) == 3 and words[:2] == ("/bin/sh", "-c")
     return printable(words[2].strip() if is_text else shlex.join(words))
 

@@ -29,6 +29,9 @@ JobId = Annotated[str, typer.Argument(metavar="ID", help="Such as job-12, or jus
 
 def submit(
     file: Annotated[Path, typer.Argument(metavar="JOB.yaml", help="Or a Slurm batch script.")],
+    arguments: Annotated[
+        list[str] | None, typer.Argument(metavar="[-- ARGUMENT…]", help="For a batch script.")
+    ] = None,
     after: Annotated[
         list[str] | None,
         typer.Option(
@@ -48,7 +51,7 @@ def submit(
     from myriad_ops.cli.jobs.unsent import warn_of_unsent_script
 
     with myriad.Client() as client:
-        spec = load_job(file, client)
+        spec = load_job(file, client, arguments or ())
         if after:
             spec = validate(JOB_SPEC, spec.model_dump() | {"after": [*spec.after, *after]})
         if not is_batch_script(file):

@@ -107,7 +107,46 @@ def test_only_this_homes_jobs_are_read_and_a_damaged_one_is_not_taken_for_absent
     }
 
 
-def test_any_damage_to_slurms_output_gives_a_value_error_or_a_sound_answer():
+def free_text(rng):
+    pieces = ["State=DOWN", "Gres=gpu:9", "CPUAlloc=1", "Reason=", "[a@b]", "é", *" =|,:()\n\t"]
+    return "".join(rng.choices(pieces, k=rng.randrange(8)))
+
+
+def drawn_hosts(rng):
+    """A host list, and its names."""
+    items, names = [], []
+    for prefix in rng.sample(["n", "gpu-a", "r1c"], rng.randint(1, 3)):
+        firsts, width = sorted(rng.sample(range(0, 200, 7), rng.randint(1, 3))), rng.randrange(4)
+        runs = [range(first, first + rng.randint(1, 6)) for first in firsts]
+        inside = ",".join(f"{run[0]:0{width}}-{run[-1]:0{width}}" for run in runs)
+        items.append(f"{prefix}[{inside}]")
+        names += [f"{prefix}{number:0{width}}" for run in runs for number in run]
+    return ",".join(items), names
+
+
+def test_what_slurm_writes_is_read_back_whatever_people_have_typed_into_it(cases=300):
+    rng = random.Random(0)
+    for _ in range(cases):
+        kinds = rng.sample(["gpu:h100", "gpu:2080", "gpu:a100_3g.20gb", "shard", "mps"], 3)
+        gres = {kind: rng.randrange(500) for kind in kinds}
+        ends = ["", "(S:0-1)", "(S:0,2)", "(IDX:0,2-3)", "(IDX:N/A)", "(0/4,1/4)"]
+        written = ",".join(f"{kind}:{count}{rng.choice(ends)}" for kind, count in gres.items())
+        typed = " ".join(f"{key}={free_text(rng)}" for key in ("Reason", "Comment", "Extra"))
+        text = node(Gres=written, GresUsed=written, after=typed) + node("n1")
+        first, _ = parsing.read_nodes(text).values()
+        assert (first.gres, first.gres_used) == (gres, gres), text
+        assert (first.states, first.cpus_used) == ({"IDLE"}, 0), text
+
+        hosts, names = drawn_hosts(rng)
+        others = f"{free_text(rng)}|7|RUNNING|0|N/A|n0|None\nmyriad-a-{free_text(rng)}x|8|RUNNING"
+        text = f"{others}|0|N/A|n0|None\nmyriad-a-4|9|RUNNING|0|5|{hosts}|{free_text(rng)}\n"
+        (job,) = parsing.read_jobs(text, "myriad-a-")
+        assert (job.number, job.id, list(job.nodes)) == (4, 9, names), text
+        topology = parsing.read_topology(f"SwitchName=s Level=0 LinkSpeed=1 Nodes={hosts}")
+        assert list(topology.leaves) == names
+
+
+def test_any_damage_to_slurms_output_gives_a_value_error_or_a_sound_answer(cases=3000):
     rng, pieces = random.Random(0), ["", *"[](),:|=-\n 9", "9" * 30, "٣", "\0", "[0-99999999]"]
 
     def check_nodes(text):
@@ -123,7 +162,7 @@ def test_any_damage_to_slurms_output_gives_a_value_error_or_a_sound_answer():
         TREE + BLOCKS: parsing.read_topology,
         "4711;cluster\n": parsing.read_job_id,
     }
-    for _ in range(3000):
+    for _ in range(cases):
         text, read = rng.choice(list(readers.items()))
         for _ in range(rng.randint(1, 4)):
             at = rng.randrange(len(text) + 1)
