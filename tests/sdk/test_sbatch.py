@@ -122,6 +122,12 @@ def test_on_slurm_a_script_gets_the_hardware_that_it_names(read, directives, poo
     assert (spec.pool, spec.chips) == (pool, chips)
 
 
+def test_nodes_that_lie_on_one_of_slurms_have_the_cores_and_memory_of_them_all(read):
+    sizes = {(2, 1): (6, 2), (4, 1): (8, 4), (4, 2): (6, 2), (2, 4): (3, 1)}
+    specs = (read(f"-N{n} --gres=gpu:{g} -c3 --mem=1G", server=OWN_SLURM) for n, g in sizes)
+    assert [(spec.cpus, spec.memory // GIB) for spec in specs] == list(sizes.values())
+
+
 @pytest.mark.parametrize(
     ("directive", "problem"),
     [

@@ -25,7 +25,7 @@ from myriad_kernel.core.requests import Request
 from myriad_kernel.core.shared_chips import SharedChips
 
 _SHORTEST_LIMIT_S = 1e-6
-_BEING_QUEUED = Refusal(cause=Cause.QUEUE, message="it is being put in its pool's own queue.")
+_BEING_QUEUED = Refusal(cause=Cause.QUEUE, message="it is being submitted to Slurm.")
 _DISK_FULL = Refusal(
     cause=Cause.HOST,
     message="the server's disk is full, so no job that writes to it starts.",

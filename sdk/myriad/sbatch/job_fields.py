@@ -53,14 +53,17 @@ def _size(given: Directives, destination: Destination) -> tuple[dict[str, Any], 
     """The fields, and the variables from which `srun` takes its defaults."""
     variables = _counts(given)
     nodes, tasks, gpus = variables["NNODES"] or 1, variables["NTASKS"], variables["GPUS"]
-    whole_chips = 0 if gpus else _chips_of_whole_node(given, destination)
+    node_chips = _chips_in_node(destination)
+    # It gives all of each node's GPUs, so some scripts ask for them in no other way.
+    is_whole = given.peek("exclusive") == "" and node_chips and gpus in (0, nodes * node_chips)
+    whole_chips = node_chips if is_whole and given.take("exclusive", str) == "" else 0
     if not destination.chips_are_cores:
         gpus = variables["GPUS"] = gpus or whole_chips * nodes
     node_tasks, node_gpus = math.ceil((tasks or nodes) / nodes), math.ceil(gpus / nodes)
     per_task, per_gpu = (given.take(n, slurm.count) for n in ("cpus-per-task", "cpus-per-gpu"))
     cpus = (per_task or 0) * node_tasks or (per_gpu or 0) * node_gpus
     memory = {n: given.take(n, slurm.mebibytes) for n in ("mem", "mem-per-cpu", "mem-per-gpu")}
-    if memory["mem"] == 0 and not (whole_chips or _chips_in_node(destination) == node_gpus > 0):
+    if memory["mem"] == 0 and not (whole_chips or node_chips == node_gpus > 0):
         given.note("mem", "0 gives its chips' part of a node's memory, and not all of it")
     times = (1, cpus or node_tasks, node_gpus)
     mebibytes = max((size or 0) * each for size, each in zip(memory.values(), times, strict=True))
@@ -70,8 +73,13 @@ def _size(given: Directives, destination: Destination) -> tuple[dict[str, Any], 
         chips = node_cpus * nodes
     elif destination.is_slurm and not gpus:
         given.notes.append("The script asks for no GPU, but takes one, since its pool is of GPUs.")
-    cpus = 0 if whole_chips else cpus
-    fields = {"chips": chips, "cpus": cpus or None, "memory": mebibytes << 20 or None}
+    cpus, size_bytes = 0 if whole_chips else cpus, mebibytes << 20
+    if destination.is_slurm and (packed := min(nodes, node_chips * nodes // chips)) > 1:
+        # So many of its nodes lie on one of Slurm's, which is asked for the needs of them all.
+        listed = [node for pool in destination.pools for node in pool.nodes]
+        cpus = max(min(cpus * packed, *(node.cpus for node in listed)), cpus)
+        size_bytes = max(min(size_bytes * packed, *(node.memory for node in listed)), size_bytes)
+    fields = {"chips": chips, "cpus": cpus or None, "memory": size_bytes or None}
     return fields, variables | {
         "CPUS_PER_TASK": per_task,
         "CPUS_PER_GPU": per_gpu,
@@ -123,14 +131,6 @@ def _chips_in_node(destination: Destination) -> int:
     """Zero unless all its nodes are known to be alike."""
     sizes = {node.chips for pool in destination.pools for node in pool.nodes}
     return sizes.pop() if len(sizes) == 1 else 0
-
-
-def _chips_of_whole_node(given: Directives, destination: Destination) -> int:
-    """`--exclusive` gives all of each node's GPUs, so some scripts ask in no other way."""
-    if given.peek("exclusive") == "" and (chips := _chips_in_node(destination)):
-        given.take("exclusive", str)
-        return chips
-    return 0
 
 
 def _predecessors(text: str, server: Server | None) -> list[str]:

@@ -175,10 +175,10 @@ class Site:
             for left in asyncio.all_tasks() - before:
                 left.cancel()
 
-    async def submit(self, fields):
+    async def submit(self, fields, tenant="default"):
         controller = self.controller
-        admission = admit(controller, "default", load_job(fields))
-        job = controller.kernel.submit("default", admission, Submission(""), controller.clock.now_s)
+        admission = admit(controller, tenant, load_job(fields))
+        job = controller.kernel.submit(tenant, admission, Submission(""), controller.clock.now_s)
         await controller.commit()
         return job.number
 

@@ -93,15 +93,16 @@ def _refusal(tasks: Tasks, pool: Pool, chips: int, has_queue: bool) -> Refusal |
     if each.milligpus >= 1000 and each.milligpus != 1000 * own:
         problem = f"in pool {pool.name} a job's GPUs are its chips, and `gpus` says otherwise"
         return _refuse(problem, "Leave out `gpus`, and give the number of devices as `chips`.")
-    if has_queue and _has_accelerators(pool):  # The queue counts cores and memory by themselves.
-        own = most
+    # A queue counts memory by itself, and cores too unless they are the chips.
+    parts = {"cpus": most if has_queue and _has_accelerators(pool) else own}
+    parts["memory"] = most if has_queue else own
     cores = min(node.cpus / node.chips for node in pool.nodes)
     size_bytes = min(node.memory // node.chips for node in pool.nodes)
     for name, needed, given, text in (
         ("cpus", each.millicores / 1000, max(cores, 1), "{:g} cores".format),
         ("memory", each.memory_bytes, size_bytes, lambda size: format_bytes(int(size))),
     ):
-        if needed > given * own:
+        if needed > given * parts[name]:
             enough = int(-(-needed // given))
             more = f"Ask for {counted(enough, 'chip')}, or lower" if enough <= most else "Lower"
             problem = (

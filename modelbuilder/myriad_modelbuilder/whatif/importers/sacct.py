@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from statistics import median_low
 from typing import NamedTuple
@@ -12,6 +12,10 @@ from myriad.files.text import Lines
 
 Records = Iterator[tuple[int, list[str]]]
 
+COMMAND = (
+    "sacct --allusers --allocations --duplicates --parsable2 --starttime now-30days --format "
+    "JobID,Account,Partition,QOS,Priority,Submit,Eligible,Start,End,Elapsed,Timelimit,State,AllocTRES"
+)
 _HEADER_WITHIN_LINES = 50
 _SAMPLE_LINES = 200
 _ID_FIELDS = frozenset(("jobid", "jobidraw"))
@@ -21,6 +25,8 @@ _FREE_TEXT_FIELDS = frozenset(
 )
 _CSV_DELIMITERS = (",", ";", "\t")
 _RULE = re.compile(r"-+( -+)+")
+_ID = re.compile(r"\s*\d")
+_MOST_CELLS = 1000
 _STEP = re.compile(r"(\d+(?:[_+]\d+)?)\.(?:(batch|extern|interactive)|\d+(?:\+\d+)?)")
 _CHIP_KINDS = "gpu|npu|xpu|tpu|hpu|dcu|mlu"
 _KINDS = f"({_CHIP_KINDS}|shard|mps)"
@@ -47,6 +53,10 @@ class SacctDump(Grid):
         free = [at for at, name in enumerate(self.header) if name.lower() in _FREE_TEXT_FIELDS]
         self._only_free_text = free[0] if len(free) == 1 else None
         self._ends_in_free_text = len(self.header) - 1 in free
+        first_row = next(filter(str.strip, islice(lines(), header_line, None)), "")
+        self._ids_come_first = bool(
+            free and self.header[0].lower() in _ID_FIELDS and _ID.match(first_row)
+        )
 
     @classmethod
     def find(cls, path: Path, lines: Lines) -> "SacctDump | None":
@@ -87,32 +97,31 @@ class SacctDump(Grid):
 
     def _rejoined(self, lines: Iterator[tuple[int, str]]) -> Records:
         """Join the pieces of records in which a field, such as SubmitLine, held a newline."""
-        width = len(self.header)
         first_line = 0
-        broken: list[str] = []
-        for number, line in lines:
+        record: list[str] = []
+        for number, line in chain(lines, [(0, "")]):
             cells = line.split(self._delimiter)
-            if broken and len(cells) < width and len(broken) + len(cells) - 1 <= width:
-                broken[-1:] = [f"{broken[-1][:1000]} {cells[0]}", *cells[1:]]
-                if len(broken) == width:
-                    yield first_line, broken
-                    broken = []
+            if record and number and self._continues(record, cells):
+                if cells[1:]:  # The middle of a free text is of no use.
+                    record[-1:] = [f"{record[-1][:1000]} {cells[0]}", *cells[1:]]
                 continue
-            if broken:
-                yield first_line, broken
-                broken = []
-            if len(cells) == 1 and self._ends_in_free_text:
-                continue  # The rest of the last record's last field.
-            if len(cells) < width:
-                first_line, broken = number, cells
-            elif "".join(cells).strip():
-                yield number, cells if len(cells) == width else self._narrowed(cells)
-        if broken:
-            yield first_line, broken
+            if "".join(record).strip():
+                yield first_line, self._narrowed(record)
+            first_line, record = number, cells
+
+    def _continues(self, record: list[str], cells: list[str]) -> bool:
+        width = len(self.header)
+        if max(len(record), len(cells)) < width and len(record) + len(cells) - 1 <= width:
+            return True
+        if len(cells) == 1 and self._ends_in_free_text:
+            return True
+        # Text with both a newline and the delimiter can make lines of any width.
+        begins_with_id = bool(_ID.match(cells[0]))
+        return self._ids_come_first and not begins_with_id and len(record) < _MOST_CELLS
 
     def _narrowed(self, cells: list[str]) -> list[str]:
         """A record whose text holds the delimiter is repaired if only one field is free text."""
-        if (at := self._only_free_text) is None:
+        if (at := self._only_free_text) is None or len(cells) <= len(self.header):
             return cells
         end = at + len(cells) - len(self.header) + 1
         return [*cells[:at], self._delimiter.join(cells[at:end]), *cells[end:]]

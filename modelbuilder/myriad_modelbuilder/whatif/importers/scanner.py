@@ -313,6 +313,8 @@ class Scanner:
                 f"If columns say when each job began and ended, give {moments}. "
                 "If one holds the length of the run itself, give --column duration=NAME."
             )
+        if self._is_dump:
+            advice.insert(0, f"This gives all that a replay uses: {sacct.COMMAND}.")
         return InvalidInput(
             f"no column gives {', nor '.join(_NEEDED[role] for role in roles)}. "
             f"Line {self._table.header_line} has: {', '.join(header[:30])}. " + " ".join(advice),

@@ -304,6 +304,11 @@ def _require_jobs(scan: Scan, jobs: int) -> None:
         )
     if not jobs:
         why = f"Skipped: {_listed(+scan.skipped)}." if scan.rows_read else "It has only a header."
+        if scan.is_slurm and scan.skipped["no chips"]:
+            why += (
+                " Slurm records GPUs only if its AccountingStorageTRES has gres/gpu. If jobs take "
+                "whole nodes, export NNodes, and give --column chips=NNodes --unit chips=8."
+            )
         raise InvalidInput(f"no row is a finished job on chips. {why}", "NO_JOBS")
 
 

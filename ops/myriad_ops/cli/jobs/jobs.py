@@ -30,7 +30,7 @@ JobId = Annotated[str, typer.Argument(metavar="ID", help="Such as job-12, or jus
 def submit(
     file: Annotated[Path, typer.Argument(metavar="JOB.yaml", help="Or a Slurm batch script.")],
     arguments: Annotated[
-        list[str] | None, typer.Argument(metavar="[-- ARGUMENT…]", help="For a batch script.")
+        list[str] | None, typer.Argument(metavar="ARGUMENT", help="For a batch script, after --.")
     ] = None,
     after: Annotated[
         list[str] | None,

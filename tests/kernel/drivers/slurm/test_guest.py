@@ -12,7 +12,6 @@ from myriad.errors import Conflict
 from myriad.resources import JobState
 from myriad.specs.cluster import HoldSpec
 from myriad.specs.loading import load_cluster
-from myriad_kernel.api.cluster_views import pool_view
 from myriad_kernel.api.submitting import admit
 from myriad_kernel.core.requests import Granted
 from myriad_kernel.drivers.node.ray_cluster.tls import new_authority
@@ -234,12 +233,30 @@ async def test_the_script_asks_for_what_the_job_and_its_tenant_say(new_site):
         assert {"--account=physics", "--qos=low", "--gres=gpu:2", "--time=0-00:02:00"} < share
         assert {"--cpus-per-task=16", "--mem=2000M"} < share
         assert {"--cpus-per-task=3", "--mem=1152M"} < own
-        assert pool_view(controller.state, "a", 0, 0).partition == "gpu"
         moved = controller.state.spec.pools[0].model_copy(update={"work_dir": "/elsewhere"})
         with pytest.raises(Conflict, match="in Slurm's queue"):
             controller.kernel.reconfigure(
                 controller.state.spec.model_copy(update={"pools": (moved,)})
             )
+
+
+@offline
+async def test_only_a_tenant_without_a_sandbox_chooses_its_own_account(new_site):
+    tenants = [{"name": name, "account": "physics", "quota": 2} for name in ("default", "guest")]
+    trusted = {"allow_commands": ["default", "guest"], "allow_unsandboxed": ["default"]}
+    site = new_site(tenants=tenants, **trusted)
+    env = {
+        "SLURM_JOB_ACCOUNT": "grant",
+        "SLURM_JOB_QOS": "a --hold",
+        "SLURM_JOB_CONSTRAINTS": "a|b",
+    }
+    async with site.server():
+        for tenant in "default", "guest":
+            await site.submit(command("true", 2, env=env), tenant=tenant)
+        await site.until(lambda: len(site.rig.slurm.scripts()) == 2)
+        own, guests = sorted(site.rig.slurm.scripts(), key=lambda script: "grant" not in script)
+        assert {"--account=grant", "--constraint=a|b"} < set(own.split()) and "hold" not in own
+        assert "--account=physics" in guests and "constraint" not in guests
 
 
 @offline

@@ -1,4 +1,5 @@
 import io
+import random
 
 import pytest
 
@@ -62,6 +63,13 @@ def read(tmp_path):
 def test_each_form_gives_the_finished_jobs_and_counts_the_rest(read, text):
     trace = read(text)
     assert (trace.jobs, trace.skipped, trace.rows_read) == (JOBS, SKIPPED, 8)
+
+
+def test_a_dump_that_lacks_what_a_replay_needs_says_how_to_get_it(read):
+    with pytest.raises(InvalidInput, match=r"sacct --allusers .*,AllocTRES"):
+        read("JobID|JobName|Account|State\n12|train|lab|COMPLETED\n")
+    with pytest.raises(InvalidInput, match="AccountingStorageTRES"):
+        read(DUMP.replace("gres/gpu", "license/x"))
 
 
 def test_a_damaged_record_costs_only_itself(read):
@@ -138,3 +146,25 @@ def test_what_slurm_queued_by_is_kept_and_survives_a_clean_trace(read):
     again = read(written.getvalue())
     assert (again.jobs, again.slurm_origin_s) == (trace.jobs, 1714982400)
     assert read(FULL, shards="16").jobs[-1].chip_share == 0.5
+
+
+def test_whatever_people_typed_a_job_is_read_rightly_or_counted_as_unreadable(read, cases=150):
+    rng, header = random.Random(0), ["JobID", "Account", "Submit", "Elapsed", "State", "AllocTRES"]
+    pieces = ["gres/gpu=64", "a=b", "COMPLETED", "é", *" |\n\"',;\t\\\r\x0c\u2028"]
+    for _ in range(cases):
+        names = header + rng.sample(["JobName", "Comment", "SubmitLine"], rng.randint(1, 3))
+        names[1:] = rng.sample(names[1:], len(names) - 1)
+        lines, truth = ["|".join(names)], {}
+        for job in range(1, 13):
+            chips, run_s = rng.randint(1, 9), rng.randint(10, 59)
+            values = job, "lab", f"{DAY}08:00:00", f"00:00:{run_s}", "FAILED", f"gres/gpu={chips}"
+            cells = dict.fromkeys(names, "x") | dict(zip(header, map(str, values), strict=True))
+            for name in sorted(set(names) - set(header)) if job % 3 == 0 else ():
+                cells[name] = "".join(rng.choices(pieces, k=rng.randrange(6)))
+            lines.append("|".join(cells.values()))
+            truth[str(job)] = chips, run_s, "lab"
+        trace = read(text := "\n".join(lines) + "\n")
+        found = {job.name: (job.chips, job.duration_s, job.tenant) for job in trace.jobs}
+        assert found.items() <= truth.items(), text
+        assert found == truth or trace.skipped.get("unreadable"), text
+        assert all(name in found for name in truth if int(name) % 3), text
