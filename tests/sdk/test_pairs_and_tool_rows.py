@@ -115,3 +115,13 @@ def calling(call=CALL, tools=TOOLS, **result):
 def test_a_bad_row_is_named_with_its_cause(tmp_path, row, message):
     with pytest.raises(InvalidInput, match=f"line 1: .*{message}"):
         read(tmp_path, json.dumps(row))
+
+
+def test_a_single_column_of_prompts_needs_no_quotes_round_commas(tmp_path):
+    (path := tmp_path / "prompts.csv").write_text('Prompt\nHi, all; ok?\n"Two,\nlines"\na\tb\n')
+    read_dataset(path, (rows := []).append, prompts_only=True)
+    assert [row["messages"][0]["content"] for row in rows] == [
+        "Hi, all; ok?",
+        "Two,\nlines",
+        "a\tb",
+    ]

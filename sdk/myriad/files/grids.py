@@ -17,6 +17,8 @@ from myriad.files.json_rows import BadJson, holds_json, json_rows
 from myriad.files.text import Lines, TextFile
 
 _DELIMITERS = ",;\t|"
+# Stands for the delimiter of a table with one column, whose values may hold any of those.
+_NO_DELIMITER = "\x1f"
 _HEADER_WITHIN_ROWS = 50
 _EVIDENCE_ROWS = 2000
 _DEEPEST_FIELD = 8
@@ -26,7 +28,7 @@ _CELL = r'(?: *+"(?:[^"]++|"")*+" *+|[^{0}\n]*+)'
 # As much of a record as is properly quoted.
 _SOUND_CELLS = {
     mark: re.compile(rf"(?:(?>{_CELL.format(mark)})[{mark}])*+{_CELL.format(mark)}")
-    for mark in _DELIMITERS
+    for mark in _DELIMITERS + _NO_DELIMITER
 }
 _GROUP_SPACES = re.compile(r"(?<=\d)[ _'’\u00a0\u202f](?=\d{3}(?!\d))")
 _PLAIN_DECIMAL = re.compile(r"\d{1,20}\.(\d{1,2}|\d{4,20})")
@@ -146,7 +148,8 @@ class Grid:
 
         found = ((delimiter, *row) for delimiter, top in tops.items() for row in top)
         if known((best := max(found, key=lambda each: known(each[2])))[2]):
-            return best
+            is_alone = set(_DELIMITERS).isdisjoint(",".join(best[2]))
+            return (_NO_DELIMITER, *best[1:]) if is_alone else best
         # Commas are the likeliest to be part of the values, so they lose a tie.
         delimiter = max(tops, key=lambda mark: (_evenness(tops[mark]), mark in ";\t"))
         return delimiter, *_beneath_titles(tops[delimiter])

@@ -2,10 +2,17 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 
-_NUMBER = re.compile(r"(?:(?<![\w)])-)?(?:\d+(?:,\d{3})*(?:\.\d+)?|\.\d+)", re.ASCII)
+from myriad.errors import InvalidInput
+
+_NUMBER = re.compile(
+    r"(?:(?<![\w)])-)?(?:\d+(?:,\d{3})*(?:\.\d+)?|\.\d+)(?:e[+-]?\d{1,3}\b)?", re.ASCII
+)
+# As a spreadsheet writes a cell where the decimal mark is a comma. In prose, it could be a list.
+_SPACED_GROUPS = re.compile(r"-?\d{1,3}( \d{3})+([.,]\d+)?")
+_DECIMAL_COMMA = re.compile(r"-?(0,\d+|\d+,(\d\d?|\d{4,})|\d{4,},\d+|\d{1,3}(\.\d{3})+,\d+)")
 _QUOTES = "\"'`*“”‘’「」"
 
 
@@ -30,12 +37,23 @@ def _contains(reply: str, expected: str) -> bool:
 
 
 def _last_number(text: str) -> Decimal | None:
-    numbers = _NUMBER.findall(_plain(text))
+    if _SPACED_GROUPS.fullmatch(text := _plain(text)):
+        text = text.replace(" ", "").replace(",", ".")
+    elif _DECIMAL_COMMA.fullmatch(text):
+        text = text.replace(".", "").replace(",", ".")
+    numbers = _NUMBER.findall(text)
     return Decimal(numbers[-1].replace(",", "")) if numbers else None
 
 
 def _same_number(reply: str, expected: str) -> bool:
     return (number := _last_number(reply)) is not None and number == _last_number(expected)
+
+
+def require_matchable(match: str, answers: Iterable[str]) -> None:
+    """Or every model would be wrong, whatever it said."""
+    for answer in answers if match == "number" else ():
+        if _last_number(answer) is None:
+            raise InvalidInput(f"The answer {answer[:60]!r} has no number. Compare by `exact`.")
 
 
 MATCHES: Mapping[str, Callable[[str, str], bool]] = {

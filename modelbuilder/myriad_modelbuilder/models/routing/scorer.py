@@ -12,7 +12,7 @@ from myriad import Client
 from myriad.errors import InvalidInput, NotFound, suggest
 from myriad.files.conversations import Messages
 from myriad.specs.routes import MAX_MODELS
-from myriad_modelbuilder.models.evaluation.matching import MATCHES
+from myriad_modelbuilder.models.evaluation.matching import MATCHES, require_matchable
 from myriad_modelbuilder.models.routing.chooser import confidence_of
 from myriad_modelbuilder.models.routing.scores import Scores
 
@@ -34,10 +34,11 @@ class Scorer:
     with_confidence: bool = False
     parallel: int = 4
 
-    def check(self) -> None:
+    def check(self, rows: Sequence[Messages]) -> None:
         """Refuse now what would otherwise show only once the models had been paid for."""
         if self.match not in MATCHES:
             raise InvalidInput(f"--match: unknown {self.match!r}. {suggest(self.match, MATCHES)}")
+        require_matchable(self.match, (row[-1]["content"] for row in rows))
         if not 2 <= len(set(self.models)) == len(self.models) <= MAX_MODELS:
             raise InvalidInput(f"--run: name 2 to {MAX_MODELS} different models.")
         if self.costs and set(self.costs) != set(self.models):

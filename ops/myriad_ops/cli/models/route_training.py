@@ -125,7 +125,7 @@ def _score(scorer: "Scorer", dataset: Path, keep_in: Path) -> "Scores":
     if any("tools" in row for row in read):
         raise InvalidInput(f"{dataset} has rows with tools, and only text can be scored.")
     rows = [row["messages"] for row in read]
-    scorer.check()
+    scorer.check(rows)
     if keep_in.exists():
         raise InvalidInput(
             f"{keep_in} holds earlier scores. Train on it without --run, or else remove it."
