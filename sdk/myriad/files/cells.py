@@ -14,6 +14,8 @@ from myriad.files.json_rows import BadJson, parse_json
 Row = Mapping[str, Any]
 
 _LIST_OF_OBJECTS = re.compile(r"\[\s*\{")
+# Python's parser takes a kilobyte for each.
+_MOST_PYTHON_VALUES = 50_000
 
 
 class BadRow(Exception):
@@ -27,6 +29,8 @@ def parsed(value: Any) -> Any:
     try:
         return parse_json(value)
     except BadJson:
+        if value.count(",") > _MOST_PYTHON_VALUES:
+            raise
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             return parse_json(json.dumps(ast.literal_eval(value)))
         raise

@@ -1,6 +1,7 @@
 """The tools that a data set's row offers, and its calls to them, in OpenAI's form."""
 
 import json
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -30,21 +31,23 @@ def calls_in(given: Any, which: str) -> list[dict[str, Any]]:
 def pair_calls(messages: Sequence[dict[str, Any]], tools: Sequence[dict[str, Any]]) -> None:
     """Check that calls and results belong together, and give them the ids that they lack."""
     offered = {tool["function"]["name"] for tool in tools}
-    waiting: list[str] = []
+    waiting = Counter[str]()
     for number, message in enumerate(messages, 1):
         if message["role"] == "tool":
-            answered = message.setdefault("tool_call_id", waiting[0] if waiting else "")
+            answered = message.setdefault("tool_call_id", next(iter(waiting), ""))
             if answered not in waiting:
                 raise BadRow(f"message {number} is a tool's result, but answers no call before it.")
-            waiting.remove(answered)
+            waiting[answered] -= 1
+            if not waiting[answered]:
+                del waiting[answered]
             continue
-        waiting = []
+        waiting.clear()
         for place, call in enumerate(message.get("tool_calls", ())):
             if (name := call["function"]["name"]) not in offered:
                 raise BadRow(f"message {number} calls {name[:80]!a}, which `tools` does not list.")
             # Mistral's templates take only ids of nine letters and digits.
             call["id"] = call["id"] or f"c{number:05}{place:03}"
-            waiting.append(call["id"])
+            waiting[call["id"]] += 1
 
 
 def _tool(given: dict[str, Any], which: str) -> dict[str, Any]:

@@ -7,7 +7,6 @@ from dataclasses import asdict
 from typing import NamedTuple, TypeVar
 
 from myriad.errors import Conflict, InvalidInput, MyriadError
-from myriad.files.datasets import DataRow
 from myriad.registry import Evaluation
 from myriad.replies import Reply
 from myriad.specs.chat import ChatSpec
@@ -76,12 +75,13 @@ class Evaluator:
 
     async def run(self) -> list[Evaluation]:
         rows = await asyncio.to_thread(questions.read_rows, self._data.path, self._places)
+        await asyncio.to_thread(questions.require_gradable, self._spec.metric, rows)
         # One at a time, so that a pool with room for one model can compare several.
         sittings = {it: await self._sit(it, rows) for it in dict.fromkeys(self._subjects)}
         first, *others = (sittings[subject] for subject in self._subjects)
         return [first.result, *(_compared(sitting, first) for sitting in others)]
 
-    async def _sit(self, subject: Subject, rows: Sequence[DataRow]) -> _Sitting:
+    async def _sit(self, subject: Subject, rows: questions.Rows) -> _Sitting:
         answers, engine = await self._answers(subject, rows)
         replies = [answer.reply if answer else None for answer in answers]
         tokens = [answer.tokens if answer else 0 for answer in answers]
@@ -97,7 +97,7 @@ class Evaluator:
         return _Sitting(result, scores, tokens)
 
     async def _answers(
-        self, subject: Subject, rows: Sequence[DataRow]
+        self, subject: Subject, rows: questions.Rows
     ) -> tuple[list[_Answer | None], str | None]:
         """None for a row that is too long for the model. Also gives the engine."""
         spec, is_loss = self._spec, self._spec.metric == "loss"
@@ -128,7 +128,7 @@ class Evaluator:
         return answers, engine
 
     async def _grades(
-        self, subject: Subject, replies: Sequence[Reply | None], rows: Sequence[DataRow]
+        self, subject: Subject, replies: Sequence[Reply | None], rows: questions.Rows
     ) -> list[float]:
         if (judge := self._judge) is None:
             pairs, metric = zip(rows, replies, strict=True), self._spec.metric

@@ -2,7 +2,8 @@
 
 import json
 import random
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from myriad.specs.chat import ChatSpec
 from myriad.specs.evaluation import MOST_ROWS
 from myriad.units import format_bytes
 from myriad.validation import validate
-from myriad_modelbuilder.models.evaluation.matching import MATCHES
+from myriad_modelbuilder.models.evaluation.matching import MATCHES, require_matchable
 from myriad_modelbuilder.models.registry.versions import ResolvedDataset
 
 _INSTRUCTIONS = (
@@ -46,7 +47,21 @@ def chosen_rows(data: ResolvedDataset, most: int | None) -> set[int]:
     return set(random.Random(0).sample(range(data.rows), min(most or data.rows, data.rows)))
 
 
-def read_rows(path: Path, places: set[int]) -> list[DataRow]:
+@dataclass(frozen=True)
+class Rows:
+    """Each is parsed when it is wanted, since that can make it twenty times as large."""
+
+    lines: Sequence[bytes]
+
+    def __getitem__(self, place: int) -> DataRow:
+        row: DataRow = json.loads(self.lines[place])
+        return row
+
+    def __iter__(self) -> Iterator[DataRow]:
+        return map(json.loads, self.lines)
+
+
+def read_rows(path: Path, places: set[int]) -> Rows:
     """Slow."""
     rows, size_bytes = [], 0
     with path.open("rb") as file:
@@ -57,8 +72,8 @@ def read_rows(path: Path, places: set[int]) -> list[DataRow]:
                     "Give `rows` for a smaller sample.",
                     "TOO_LARGE",
                 )
-            rows.append(json.loads(line))
-    return rows
+            rows.append(line)
+    return Rows(rows)
 
 
 def question(name: str, row: DataRow, max_tokens: int | None) -> ChatSpec:
@@ -66,6 +81,11 @@ def question(name: str, row: DataRow, max_tokens: int | None) -> ChatSpec:
     messages = row["messages"][:-1] if max_tokens else row["messages"]
     fields = {"model": name, "messages": messages, "tools": row.get("tools", ())}
     return validate(ChatSpec, fields | {"temperature": 0, "max_tokens": max_tokens})
+
+
+def require_gradable(metric: str, rows: Iterable[DataRow]) -> None:
+    replies = (row["messages"][-1] for row in rows)
+    require_matchable(metric, (it["content"] for it in replies if not it.get("tool_calls")))
 
 
 def is_right(metric: str, row: DataRow, reply: Reply) -> bool:

@@ -47,7 +47,7 @@ class _Events:
 
     def __init__(self) -> None:
         self._unfinished = bytearray()
-        self._data: list[bytes] = []
+        self._data = bytearray()
         self._follows_return = False
         self._is_first_line = True
 
@@ -64,14 +64,14 @@ class _Events:
             if self._is_first_line:
                 line, self._is_first_line = line.removeprefix(BOM_UTF8), False
             if line.startswith(b"data:"):
-                self._data.append(line[5:].strip())
+                self._data += line[5:].strip() + b"\n"
             elif line[0] in b"\r\n":
                 found += self.end()
         return found
 
     def end(self) -> list[bytes]:
         """Some providers leave out the blank line that ends their last event."""
-        data, self._data = b"\n".join(self._data).strip(), []
+        data, self._data = bytes(self._data).strip(), bytearray()
         return [data] if data else []
 
 
