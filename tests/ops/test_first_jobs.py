@@ -5,6 +5,7 @@ import pytest
 from myriad import InvalidInput
 from myriad.client.job_inputs import publish
 from myriad.specs.loading import load_job
+from myriad_kernel.drivers.tasks.command import CommandRunner
 from myriad_ops.cli.jobs.run import _further_fields
 from myriad_ops.cli.jobs.unsent import warn_of_unsent_script
 
@@ -50,3 +51,10 @@ def test_a_script_that_is_not_sent_is_named(line, files, is_warned, tmp_path, ca
     (tmp_path / "src/train.py").touch()
     warn_of_unsent_script(load_job({"kind": "command", "command": line, "files": files}), tmp_path)
     assert ("will not find src/train.py. Add src" in capsys.readouterr().err) == is_warned
+
+
+def test_more_text_than_a_program_can_be_started_with_is_refused_at_once():
+    env = {f"V{number}": "x" * 60_000 for number in range(40)}
+    spec = load_job({"kind": "command", "command": "true", "env": env})
+    with pytest.raises(InvalidInput, match="Move long text to `files`"):
+        CommandRunner(None, None, None, None, ()).admit_program("default", spec)

@@ -141,9 +141,10 @@ def _with_requirements_file(data: dict[str, Any]) -> dict[str, Any]:
     """One that lies beside the job's file is sent without being listed again."""
     given, files = data.get("requirements"), data.get("files", {})
     if isinstance(files, dict) and not files.keys() & {".", "./"}:
-        for name in given if isinstance(given, list | tuple) else [given]:
-            if isinstance(name, str) and re.fullmatch(r"\w[\w.-]*\.txt", name):
-                files = data["files"] = {name: name} | files
+        lines = given if isinstance(given, list | tuple) else [given]
+        names = [it for it in lines if isinstance(it, str) and re.fullmatch(r"\w[\w.-]*\.txt", it)]
+        if names:
+            data["files"] = {name: name for name in names} | files
     return data
 
 

@@ -233,8 +233,9 @@ class CommandSpec(ProgramSpec, RealJobSpec):
         if len(self.env) + len(self.sweep) > MOST_VARIABLES:
             raise field_error("sweep", f"with env, it has more than {MOST_VARIABLES} variables")
         if (jobs := math.prod(map(len, self.sweep.values()))) > MOST_JOBS_IN_SWEEP:
+            made = f"{jobs:,}" if jobs <= 10**9 else "over a billion"
             raise field_error(
-                "sweep", f"makes {jobs:,} jobs, and the limit is {MOST_JOBS_IN_SWEEP:,}. Split it"
+                "sweep", f"makes {made} jobs, and the limit is {MOST_JOBS_IN_SWEEP:,}. Split it"
             )
         return self
 

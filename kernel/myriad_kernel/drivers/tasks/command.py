@@ -28,6 +28,8 @@ from myriad_kernel.drivers.tasks.steps.monitor import StepMonitor
 _LOOPBACK = "127.0.0.1"
 # Between two saves of the folder: ten times as long as the last took, within these.
 _SAVE_AFTER_WALL_S = 3.0, 30.0
+# Linux starts no program with more arguments and variables than this.
+_MOST_TEXT_BYTES = 2**21
 ProgramT = TypeVar("ProgramT", bound=ProgramSpec)
 
 
@@ -80,6 +82,12 @@ class CommandRunner:
         return spec
 
     def admit_program(self, tenant: str, spec: ProgramT) -> ProgramT:
+        words = *spec.command, *spec.env, *spec.env.values()
+        if sum(len(word.encode()) for word in words) > _MOST_TEXT_BYTES:
+            raise InvalidInput(
+                f"env: with the command, it passes the limit of {format_bytes(_MOST_TEXT_BYTES)}. "
+                "Move long text to `files`."
+            )
         for name, digest in spec.files.items():
             if name == ".":
                 raise InvalidInput("files: only a folder can go to `.`. Give this file a name.")

@@ -12,7 +12,6 @@ from myriad_kernel.drivers.node.hardware.stacks import STACKS, listed_in
 _GPU_STACKS = [stack for stack in STACKS.values() if stack.gpus]
 # With what each holds for no GPU at all.
 NO_GPUS = {stack.variables[0]: stack.none for stack in _GPU_STACKS}
-VISIBILITY_VARIABLES = tuple(NO_GPUS)
 # These decide which GPU a number in those lists means.
 NUMBERING_VARIABLES = tuple(name for stack in _GPU_STACKS for name in stack.numbering)
 _DEVICE_FILES = Path("/dev")
