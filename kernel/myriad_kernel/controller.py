@@ -6,9 +6,7 @@ import math
 import time
 from collections import ChainMap, deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import TypeVar
 
 import structlog
@@ -17,6 +15,7 @@ from myriad.errors import Unavailable
 from myriad.resources import Job
 from myriad.specs.real_jobs import ServedModels
 from myriad.units import name_ranges
+from myriad_kernel.commit import Commit
 from myriad_kernel.core.alarm_jobs import with_jobs_hit
 from myriad_kernel.core.clock import Clock, Timeline
 from myriad_kernel.core.decisions import NotReady, Scheduler
@@ -44,17 +43,6 @@ _LONGEST_REST_WALL_S = 0.01
 _RESTS_IN_A_CROWD = 3
 _RECONNECT_WALL_S = 0.2
 _ABOUT_CHIPS = (AlarmRaised, TraysDown, TraysUp)
-
-
-@dataclass
-class _Commit:
-    writes: Writes
-    orders: list[Order]
-    committers: list[asyncio.Future[None]]
-    started_s: float
-    write: Callable[[], None]
-    attempt: Future[Unavailable | None]
-    is_answered: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 class Controller:
@@ -93,7 +81,7 @@ class Controller:
         # Who cancelled each job, by its number.
         self._unstored_cancels: dict[int, str] = {}
         self._writer = Writer(store.engine.dialect.name)
-        self._commit: _Commit | None = None
+        self._commit: Commit | None = None
         self._runner: object = None
         # Why the commit under way must be made again.
         self.outage: ConnectionLost | None = None
@@ -196,29 +184,28 @@ class Controller:
         self._schedule(now_s)
         writes, orders = self.kernel.take_writes(), self.kernel.take_orders()
         write = self.store.prepare(self.state, writes, now_s)
-        attempt = self._writer.begin(write)
-        self._commit = _Commit(writes, orders, committers, started_s, write, attempt)
-        is_stored = attempt.done() and self._conclude(self._commit)
+        self._commit = Commit(writes, orders, committers, started_s, self._writer, write)
+        is_stored = self._commit.is_done and self._conclude(self._commit)
         if self._commit and asyncio.current_task() is not self._runner:
             self._due.set()  # `run` sees it through.
         return is_stored
 
-    async def _await_commit(self, commit: _Commit) -> bool:
+    async def _await_commit(self, commit: Commit) -> bool:
         if self.outage:
             await asyncio.sleep(_RECONNECT_WALL_S)
-            if self._commit is commit and commit.attempt.done() and commit.attempt.result():
-                commit.attempt = self._writer.begin(commit.write)
-        await asyncio.wait([asyncio.wrap_future(commit.attempt)])
-        return self._commit is commit and commit.attempt.done() and self._conclude(commit)
+            if self._commit is commit:
+                commit.retry_if_failed()
+        await commit.wait()
+        return self._commit is commit and commit.is_done and self._conclude(commit)
 
-    def _conclude(self, commit: _Commit) -> bool:
+    def _conclude(self, commit: Commit) -> bool:
         commit.is_answered.set()
-        error = commit.attempt.result()
+        error = commit.error
         if isinstance(error, ConnectionLost):
             if not self.outage:
                 log.error("database_lost", detail=error.cause)
             self.outage = error
-            _resolve(commit.committers + self._committers, OutcomeUnknown(error.cause))
+            commit.fail(OutcomeUnknown(error.cause), self._committers)
             self._observe(None, commit)
             return False
         if self.outage:
@@ -230,9 +217,9 @@ class Controller:
             )
         if error:
             self._undo(error, commit.writes)
-            _resolve(commit.committers + self._committers, error)
+            commit.fail(error, self._committers)
         else:
-            _resolve(commit.committers, None)
+            commit.succeed()
             self._unstored_cancels.clear()
             self._unstored_events.acknowledge()
             self._tell_drivers(commit.writes, commit.orders)
@@ -242,7 +229,7 @@ class Controller:
             self._due.set()
         return not error
 
-    def _observe(self, stored: Writes | None, commit: _Commit) -> None:
+    def _observe(self, stored: Writes | None, commit: Commit) -> None:
         for observe in self.turn_observers:
             observe(stored, time.monotonic() - commit.started_s)
 
@@ -408,13 +395,3 @@ class Controller:
     def _recover(self) -> None:
         self.driver.recover(self.state, self.clock, self.kernel.orders_in_force(self.clock.now_s))
         self.state.health.lose_contact(self.driver.unreachable)
-
-
-def _resolve(committers: list[asyncio.Future[None]], error: Exception | None) -> None:
-    for committer in committers:
-        if committer.done():  # Its caller hung up.
-            continue
-        if error:
-            committer.set_exception(error)
-        else:
-            committer.set_result(None)

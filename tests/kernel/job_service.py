@@ -5,14 +5,15 @@ from collections import defaultdict
 from contextlib import asynccontextmanager
 
 from myriad.resources import Cancellation, Job, Role
-from myriad.specs.loading import load_job
+from myriad.specs.loading import load_cluster, load_job
 from myriad.specs.real_jobs import is_sweep
 from myriad.v1 import jobs_pb2 as pb
 from myriad.wire.messages import from_message, to_message
 from myriad_kernel.access import Caller
 from myriad_kernel.api.jobs import JobService
 from myriad_kernel.drivers.tasks.contract import ProgramFailed
-from tests.kernel.drivers import conformance
+from myriad_kernel.store.database import storage_failure
+from tests.kernel.drivers import rigs, sites
 
 ADMIN = Caller("admin", "default", Role.ADMIN)
 ANN, BOB = (Caller(name, "default", Role.USER) for name in ("ann", "bob"))
@@ -24,7 +25,7 @@ LONG = {"kind": "gang", "chips": 1, "duration": "1000d"}
 
 def exiting(*statuses, **fields):
     """A command that exits with each status in turn. `wait` lasts until the test says."""
-    return conformance.task("") | {"command": list(map(str, statuses)), "chips": 1} | fields
+    return sites.task("") | {"command": list(map(str, statuses)), "chips": 1} | fields
 
 
 class Programs:
@@ -49,9 +50,9 @@ class Programs:
         return ""
 
 
-class Site(conformance.Site):
+class Site(sites.Site):
     def __init__(self, folder):
-        super().__init__(conformance.InProcess(), folder)
+        super().__init__(rigs.InProcess(), folder)
         self.scripts = self.commands = Programs()
 
     @asynccontextmanager
@@ -59,9 +60,7 @@ class Site(conformance.Site):
         async with super().server() as controller:
             self.scripts.may_stop.clear()
             tenants = [{"name": "default", "quota": 12}, {"name": "other", "quota": 4}]
-            spec = conformance.load_cluster(
-                {"pools": [dict(self.rig.pool)], "tenants": tenants} | cluster
-            )
+            spec = load_cluster({"pools": [dict(self.rig.pool)], "tenants": tenants} | cluster)
             if spec != controller.state.spec:
                 controller.kernel.reconfigure(spec)
                 await controller.commit()
@@ -112,4 +111,4 @@ def in_loop(test):
 
 
 def fail(save):
-    raise conformance.storage_failure("disk I/O error")
+    raise storage_failure("disk I/O error")

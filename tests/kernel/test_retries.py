@@ -5,7 +5,7 @@ import pytest
 from myriad_kernel.core import task_messages as w
 from myriad_kernel.core.leases import Exit
 from tests.builders import Hosted
-from tests.kernel.drivers.conformance import Crash
+from tests.kernel.drivers.sites import Crash
 from tests.kernel.job_service import Site, exiting, fail, in_loop
 
 

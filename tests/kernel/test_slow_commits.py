@@ -14,7 +14,7 @@ from myriad_kernel.store.database import migrate_kernel, transaction
 from myriad_kernel.store.postgres import parse_url, postgres_engine
 from myriad_kernel.store.schema import holds
 from tests.databases import HeldCommits, on_both, postgres
-from tests.kernel.drivers import conformance
+from tests.kernel.drivers import conformance, rigs, sites
 from tests.kernel.job_service import LONG, Site, exiting, fail
 from tests.servers import eventually
 
@@ -107,13 +107,13 @@ def test_a_change_that_overtakes_a_slow_commit_reaches_no_driver_before_its_own(
     ],
 )
 def test_the_drivers_promises_hold_when_no_commit_is_waited_for(check, tmp_path):
-    conformance.run(check, conformance.InProcess(), tmp_path)
+    conformance.run(check, rigs.InProcess(), tmp_path)
 
 
 def test_a_commit_whose_answer_was_lost_is_stored_once(tmp_path, monkeypatch):
     engine = postgres_engine(parse_url(url := postgres().new_database()))
     migrate_kernel(engine)
-    monkeypatch.setattr(conformance, "open_database", lambda _: engine)
+    monkeypatch.setattr(sites, "open_database", lambda _: engine)
 
     async def test(site):
         running = await site.send(LONG)

@@ -6,7 +6,7 @@ from benchmarks.support.slurm_lab import slurm
 from myriad_kernel.drivers.slurm.client import Slurm
 from myriad_kernel.drivers.slurm.driver import SlurmDriver
 from myriad_kernel.drivers.slurm.queue import Pace
-from tests.kernel.drivers import conformance
+from tests.kernel.drivers import rigs
 
 QUICK = Pace(soonest_s=0.3, usual_s=1.5, idle_s=1.5, longest_backoff_s=1, queue_full_s=0.5)
 
@@ -31,7 +31,7 @@ class Watched(Slurm):
         return sum(command[0] == program for command in self.commands)
 
 
-class OnSlurm(conformance.InProcess):
+class OnSlurm(rigs.InProcess):
     has_queue, patience_s, pace = True, 400, QUICK
 
     def __init__(self, partition, work_dir):
