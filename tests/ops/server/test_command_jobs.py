@@ -56,7 +56,7 @@ def test_commands_are_off_until_an_admin_allows_them_for_a_tenant(server, client
 def test_torchrun_all_reduces_over_two_trays_and_a_cancel_leaves_no_process(admin, tmp_path):
     pytest.importorskip("torch")
     (tmp_path / "train.py").write_text(ALL_REDUCE)
-    spec = yaml.safe_load(examples("real-jobs.md", "yaml")[0])
+    spec = yaml.safe_load(examples("jobs.md", "yaml")[0])
     # Or torch would ask DNS for the ranks' names.
     env = {"TEST_MARK": str(tmp_path), "RES_OPTIONS": "attempts:0"}
     spec |= command(f"(setsid sleep 600 &); {spec['command']}", env=env)
