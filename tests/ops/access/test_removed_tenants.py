@@ -205,7 +205,7 @@ def test_a_removal_by_mistake_is_undone_and_deleting_leaves_only_the_bills(
         for (table,) in sql(home.database, named)
         if sql(home.database, f"SELECT 1 FROM {table} WHERE tenant LIKE 'fish%'")
     }
-    assert holding == {"usage", "token_usage", "audit", "tokens"}
+    assert holding == {"usage", "token_usage", "former_parents", "audit", "tokens"}
 
 
 def test_the_id_of_a_job_stays_hidden_once_its_tenant_is_deleted(server, admin):

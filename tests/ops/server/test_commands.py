@@ -84,7 +84,7 @@ def test_an_admins_round(run, tmp_path):
     assert run("cancel", job["id"], "--json")["attempts"] == 1
     assert "hopper" in run("usage", "--tenant", "default", "--csv", tmp_path / "usage.csv")
     assert (tmp_path / "usage.csv").read_text().startswith("tenant,pool,jobs,chip_hours,cost")
-    assert run("usage", "--tenant", "nobody", "--json") == []
+    assert run("usage", "--month", "2001-01", "--json") == []
     (tmp_path / "stored.yaml").write_text(run("cluster", "show"))
     assert "Nothing differs" in run("cluster", "apply", tmp_path / "stored.yaml")
     assert run("token", "create", "--tenant", "vision", "--role", "user", "--json")["token"]
