@@ -45,19 +45,20 @@ def usage(
     as_json: JsonFlag = False,
 ) -> None:
     """Show chip-hours and their cost by tenant, user or job, with tokens and budgets."""
-    asked = _asked(start, end, month, last, by, monthly, csv) | {"tenant": tenant}
+    asked = _asked(start, end, month, last, by, monthly, csv)
     with myriad.Client() as client:
         cluster = client.cluster()
         span_s = duration_option("--last", last) if last else None
         since_s = 0.0 if span_s is None else cluster.time_s - span_s
-        rows, tokens = client.usage(since_s=since_s, **asked), []
+        rows, tokens = client.usage(since_s=since_s, tenant=tenant, **asked), []
         if tenant:
             period = {name: asked[name] for name in ("start", "end", "month")}
             billed = {row.tenant for row in client.usage(since_s=since_s, **period)}
             _check_name(tenant, billed, cluster.tenants)
         is_current = not tenant or tenant in {each.name for each in cluster.tenants}
         if not as_json and is_current and asked["by"] != "job":  # Requests belong to no job.
-            tokens = client.model_usage(last=span_s and max(span_s / cluster.speed, 1.0), **asked)
+            last_s = span_s and max(span_s / cluster.speed, 1.0)
+            tokens = client.model_usage(tenant=tenant, last=last_s, **asked)
     if csv:
         _write(csv, myriad.Usage, rows, _names(asked))
         if tokens:
