@@ -45,7 +45,7 @@ def read_batch_script(
     path: Path, server: Server | None = None, arguments: Sequence[str] = ()
 ) -> CommandSpec:
     """Logs a warning for each thing that it cannot translate."""
-    script = read_text(path, 4 * _LONGEST_SCRIPT_BYTES)
+    script = read_text(path, 4 * _LONGEST_SCRIPT_BYTES)  # It may be in UTF-32.
     if len(script.encode()) > _LONGEST_SCRIPT_BYTES:
         problem = "longer than the limit of 64 kB. Move some of it to a file that it runs"
         raise InvalidInput(f"{path}: {problem}.", "FILE_TOO_LARGE")

@@ -115,6 +115,8 @@ class SacctDump(Grid):
             return True
         if len(cells) == 1 and self._ends_in_free_text:
             return True
+        if len(record) == len(cells) == width:  # The second may be a row of totals.
+            return False
         # Text with both a newline and the delimiter can make lines of any width.
         begins_with_id = bool(_ID.match(cells[0]))
         return self._ids_come_first and not begins_with_id and len(record) < _MOST_CELLS

@@ -72,6 +72,11 @@ def test_a_dump_that_lacks_what_a_replay_needs_says_how_to_get_it(read):
         read(DUMP.replace("gres/gpu", "license/x"))
 
 
+def test_a_row_of_totals_is_no_part_of_the_record_above_it(read):
+    trace = read(DUMP.replace("73|etl", "Total" + "|" * 9 + "\n73|etl"))
+    assert (trace.jobs, trace.skipped["row of totals"]) == (JOBS, 1)
+
+
 def test_a_damaged_record_costs_only_itself(read):
     trace = read(DUMP.replace("|CANCELLED|gres/gpu=8", ""))
     assert (trace.jobs, trace.skipped["unreadable"]) == (JOBS, 1)
