@@ -28,7 +28,7 @@ def test_the_python_example_runs(page, printed, capsys):
 
 
 def test_the_system_files_load():
-    texts = examples("hardware.md", "yaml") + examples("calibrating.md", "yaml")
+    texts = examples("hardware.md", "yaml") + examples("importing.md", "yaml")
     catalog = load_catalog(map(yaml.safe_load, texts))
     assert catalog["dgx-h100"].nic_gbps_per_chip == 200
     assert catalog["dgx-h100"].corrections.network_latency > 1

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from myriad.resources import Job
 from myriad.sbatch import options as slurm
 from myriad.sbatch.directives import Directives
-from myriad.specs.cluster import PoolSpec
+from myriad.specs.cluster import NodeSpec, PoolSpec
 
 _GPU_COUNTS = ("gpus", "gpus-per-node", "gpus-per-task")
 
@@ -32,6 +32,16 @@ class Destination:
     @property
     def is_slurm(self) -> bool:
         return _are_slurms(self.pools)
+
+    @property
+    def nodes(self) -> list[NodeSpec]:
+        return [node for pool in self.pools for node in pool.nodes]
+
+    @property
+    def chips_in_node(self) -> int:
+        """Zero unless all its nodes are known to be alike."""
+        sizes = {node.chips for node in self.nodes}
+        return sizes.pop() if len(sizes) == 1 else 0
 
     @property
     def chips_are_cores(self) -> bool:

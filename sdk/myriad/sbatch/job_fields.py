@@ -51,36 +51,29 @@ def _folder(text: str) -> str:
 
 def _size(given: Directives, destination: Destination) -> tuple[dict[str, Any], dict[str, Any]]:
     """The fields, and the variables from which `srun` takes its defaults."""
-    variables = _counts(given)
+    variables, has = _counts(given), destination.chips_in_node
     nodes, tasks, gpus = variables["NNODES"] or 1, variables["NTASKS"], variables["GPUS"]
-    node_chips = _chips_in_node(destination)
     # It gives all of each node's GPUs, so some scripts ask for them in no other way.
-    is_whole = given.peek("exclusive") == "" and node_chips and gpus in (0, nodes * node_chips)
-    whole_chips = node_chips if is_whole and given.take("exclusive", str) == "" else 0
-    if not destination.chips_are_cores:
-        gpus = variables["GPUS"] = gpus or whole_chips * nodes
+    if is_whole := bool(has and given.peek("exclusive") == "" and gpus in (0, nodes * has)):
+        given.take("exclusive", str)
+        gpus = variables["GPUS"] = 0 if destination.chips_are_cores else nodes * has
     node_tasks, node_gpus = math.ceil((tasks or nodes) / nodes), math.ceil(gpus / nodes)
     per_task, per_gpu = (given.take(n, slurm.count) for n in ("cpus-per-task", "cpus-per-gpu"))
     cpus = (per_task or 0) * node_tasks or (per_gpu or 0) * node_gpus
-    memory = {n: given.take(n, slurm.mebibytes) for n in ("mem", "mem-per-cpu", "mem-per-gpu")}
-    if memory["mem"] == 0 and not (whole_chips or node_chips == node_gpus > 0):
-        given.note("mem", "0 gives its chips' part of a node's memory, and not all of it")
-    times = (1, cpus or node_tasks, node_gpus)
-    mebibytes = max((size or 0) * each for size, each in zip(memory.values(), times, strict=True))
     node_cpus, chips = cpus or node_tasks, max(gpus, nodes)
+    memory = {n: given.take(n, slurm.mebibytes) for n in ("mem", "mem-per-cpu", "mem-per-gpu")}
+    times = (1, node_cpus, node_gpus)
+    mebibytes = max((size or 0) * each for size, each in zip(memory.values(), times, strict=True))
     if destination.chips_are_cores and not gpus:
-        node_cpus = max(node_cpus, whole_chips)
+        node_cpus = max(node_cpus, has * is_whole)
         chips = node_cpus * nodes
     elif destination.is_slurm and not gpus:
         given.notes.append("The script asks for no GPU, but takes one, since its pool is of GPUs.")
-    cpus, size_bytes = 0 if whole_chips else cpus, mebibytes << 20
-    if destination.is_slurm and (packed := min(nodes, node_chips * nodes // chips)) > 1:
-        # So many of its nodes lie on one of Slurm's, which is asked for the needs of them all.
-        listed = [node for pool in destination.pools for node in pool.nodes]
-        cpus = max(min(cpus * packed, *(node.cpus for node in listed)), cpus)
-        size_bytes = max(min(size_bytes * packed, *(node.memory for node in listed)), size_bytes)
-    fields = {"chips": chips, "cpus": cpus or None, "memory": size_bytes or None}
-    return fields, variables | {
+    if memory["mem"] == 0 and chips != nodes * has:
+        given.note("mem", "0 gives its chips' part of a node's memory, and not all of it")
+    needs = {"cpus": 0 if is_whole else cpus, "memory": mebibytes << 20}
+    needs = _when_packed(needs, min(nodes, has * nodes // chips), destination)
+    return {"chips": chips} | {name: need or None for name, need in needs.items()}, variables | {
         "CPUS_PER_TASK": per_task,
         "CPUS_PER_GPU": per_gpu,
         "CPUS_ON_NODE": node_cpus,
@@ -88,6 +81,14 @@ def _size(given: Directives, destination: Destination) -> tuple[dict[str, Any], 
         "MEM_PER_CPU": memory["mem-per-cpu"],
         "MEM_PER_GPU": memory["mem-per-gpu"],
     }
+
+
+def _when_packed(needs: dict[str, int], count: int, destination: Destination) -> dict[str, int]:
+    """One of Slurm's nodes that holds `count` of the script's is asked for what they all need."""
+    if count < 2 or not destination.is_slurm:
+        return needs
+    has = {name: min(getattr(node, name) for node in destination.nodes) for name in needs}
+    return {name: max(min(need * count, has[name]), need) for name, need in needs.items()}
 
 
 def _counts(given: Directives) -> dict[str, Any]:
@@ -125,12 +126,6 @@ def _counts(given: Directives) -> dict[str, Any]:
         "GPUS_PER_NODE": gpus_per_node,
         "GPUS_PER_TASK": gpus_per_task,
     }
-
-
-def _chips_in_node(destination: Destination) -> int:
-    """Zero unless all its nodes are known to be alike."""
-    sizes = {node.chips for pool in destination.pools for node in pool.nodes}
-    return sizes.pop() if len(sizes) == 1 else 0
 
 
 def _predecessors(text: str, server: Server | None) -> list[str]:

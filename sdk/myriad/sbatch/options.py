@@ -45,8 +45,12 @@ PASSED_ON = {
     "qos": "SLURM_JOB_QOS",
     "constraint": "SLURM_JOB_CONSTRAINTS",
 }
-_OLDER_NAMES = {"tasks-per-node": "ntasks-per-node", "workdir": "chdir", "cpu_bind": "cpu-bind"}
-_OLDER_NAMES["job"] = "job-name"  # Only srun has --jobid.
+_OTHER_NAMES = {
+    "tasks-per-node": "ntasks-per-node",
+    "workdir": "chdir",
+    "cpu_bind": "cpu-bind",
+    "job": "job-name",  # Not ambiguous, since only srun has --jobid.
+}
 _TIME = re.compile(r"(?:(\d{1,5})-)?(\d{1,9})(?::(\d{1,9}))?(?::(\d{1,9}))?", re.ASCII)
 _EXPORTED = re.compile(r"""(?:"[^"]*"|'[^']*'|[^,])+""")
 _INDEXES = re.compile(r"(\d{1,9})(?:-(\d{1,9})(?::(\d{1,9}))?)?", re.ASCII)
@@ -80,7 +84,7 @@ def parse(words: Sequence[str], is_srun: bool = False) -> tuple[dict[str, str], 
 
 def _in_full(name: str) -> str:
     """As getopt does, Slurm takes the start of a name if only one has it."""
-    if (name := _OLDER_NAMES.get(name, name)) in KNOWN:
+    if (name := _OTHER_NAMES.get(name, name)) in KNOWN:
         return name
     fuller = [each for each in KNOWN if each.startswith(name)]
     if len(fuller) > 1:
