@@ -120,8 +120,8 @@ class FinetuneSpec(RealJobSpec, RangedJobSpec):
     """Instead of `epochs`."""
     global_batch: Annotated[Count, Field(le=65_536)] = 8
     """Rows in a step, over all chips. It does not affect memory."""
-    seq_len: SequenceLength = 1024
-    """The most tokens of a row."""
+    seq_len: SequenceLength | None = None
+    """The most tokens of a row. By default, enough for the rows, from 1,024 to 4,096."""
     learning_rate: Annotated[float, Field(gt=0, le=1)] | None = None
     """The peak. By default 0.001 for `lora` and 0.0001 for `full`; with DPO, 0.0002 and 0.00001."""
     checkpoint_steps: Count | None = None

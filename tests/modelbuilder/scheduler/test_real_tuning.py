@@ -38,7 +38,10 @@ def tuning(tmp_path):
         (tmp_path / "rows").write_text("".join(json.dumps(row) + "\n" for row in rows))
         parameters = int(read_shape(builtin_config(shape), shape).parameters)
         model = ResolvedModel("m@1", "chat", "m@1", parameters, None, ModelFiles(tmp_path), None)
-        spec, data = load_job(TUNING | fields), ResolvedDataset("d@1", tmp_path / "rows", 100)
+        spec, data = (
+            load_job(TUNING | {"seq_len": 1024} | fields),
+            ResolvedDataset("d@1", tmp_path / "rows", 100),
+        )
         return spec.model_dump() | {"workload": workload_of(spec, model, data).model_dump()}
 
     return admitted

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 from dataclasses import replace
@@ -24,6 +25,22 @@ def test_versions_are_pinned_and_defaults_stored(tiny, data):
     assert admit(local(tiny), data, steps=5).epochs is None
     epochs = [admit(local(tiny), replace(data, rows=n)).epochs for n in (12, 120, 12_000)]
     assert epochs == [8, 4, 2]
+
+
+def test_by_default_seq_len_has_room_for_long_rows_and_for_tools(tiny, data, tmp_path):
+    def rows(words, **more):
+        turns = [
+            {"role": "user", "content": "word " * words},
+            {"role": "assistant", "content": "a"},
+        ]
+        (path := tmp_path / f"{words}.jsonl").write_text(json.dumps({"messages": turns} | more))
+        return replace(data, path=path, rows=1)
+
+    model = replace(local(tiny), context_tokens=8192)
+    sets = rows(200), rows(201, tools=[]), rows(1500), rows(9000)
+    assert [admit(model, each).seq_len for each in sets] == [1024, 2048, 3072, 4096]
+    assert admit(model, sets[3], seq_len=64).seq_len == 64
+    assert admit(local(tiny), sets[3]).seq_len == 2048
 
 
 def test_the_output_is_named_after_the_job_where_it_can_be(tiny, data):

@@ -52,7 +52,7 @@ def tune(order: TuningRequest, rank: int = 0, scratch: Path | None = None) -> It
 
 class _Attempt:
     def __init__(self, order: TuningRequest, ranks: Ranks) -> None:
-        assert order.model.files
+        assert order.model.files and order.spec.seq_len
         self._order, self._spec, self._ranks = order, order.spec, ranks
         self._in_pairs = order.spec.objective == "dpo"
         has_labels = bool((order.eval_data or order.data).labels)

@@ -12,13 +12,17 @@ from myriad_modelbuilder.models.extras import require_models
 from myriad_modelbuilder.models.registry.registry import Registry
 from myriad_modelbuilder.models.registry.versions import ResolvedDataset, ResolvedModel
 from myriad_modelbuilder.models.tuning.launching import Launcher
-from myriad_modelbuilder.models.tuning.messages import (
-    RESULT,
-)
+from myriad_modelbuilder.models.tuning.messages import RESULT
 from myriad_modelbuilder.models.tuning.workload import workload_of
 
 _FEWEST_EPOCHS, _MOST_EPOCHS = 2, 8
 _ENOUGH_STEPS = 60
+# Memory is reserved for rows that fill `seq_len`, so one huge row must not decide it.
+_SEQ_LENS = (1024, 2048, 3072, 4096)
+_SCANNED_BYTES = 20 * 10**6
+_FEWEST_BYTES_PER_TOKEN = 3
+# A model whose template knows no tools is shown worked examples.
+_TOOL_EXAMPLE_TOKENS = 700
 _LEARNING_RATES = {"sft": {"lora": 1e-3, "full": 1e-4}, "dpo": {"lora": 2e-4, "full": 1e-5}}
 
 
@@ -34,6 +38,7 @@ class TuningRunner:
         data = self._registry.dataset(tenant, spec.data)
         eval_data = self._registry.dataset(tenant, spec.eval_data) if spec.eval_data else None
         objective = _objective(spec, data, eval_data)
+        seq_len = spec.seq_len or max(_default_seq_len(each) for each in (data, eval_data) if each)
         spec = spec.model_copy(
             update={
                 "model": model.reference,
@@ -43,7 +48,7 @@ class TuningRunner:
                 "objective": objective,
                 "lora_rank": _adapter_rank(model) or spec.lora_rank,
                 "epochs": None if spec.steps else spec.epochs or _default_epochs(spec, data.rows),
-                "seq_len": min(spec.seq_len, model.context_tokens or spec.seq_len),
+                "seq_len": min(seq_len, model.context_tokens or seq_len),
                 "learning_rate": spec.learning_rate or _LEARNING_RATES[objective][spec.method],
             }
         )
@@ -98,6 +103,15 @@ def _default_epochs(spec: FinetuneSpec, rows: int) -> float:
     """A small data set needs more passes, or the run ends before the model has learned."""
     enough = math.ceil(_ENOUGH_STEPS * spec.global_batch / rows)
     return float(min(max(enough, _FEWEST_EPOCHS), _MOST_EPOCHS))
+
+
+def _default_seq_len(data: ResolvedDataset) -> int:
+    with data.path.open("rb") as file:
+        tokens = max(
+            len(row) / _FEWEST_BYTES_PER_TOKEN + _TOOL_EXAMPLE_TOKENS * (b'"tools":' in row)
+            for row in file.readlines(_SCANNED_BYTES)
+        )
+    return next((each for each in _SEQ_LENS if each >= tokens), _SEQ_LENS[-1])
 
 
 def _default_output(spec: FinetuneSpec, model: ResolvedModel) -> str:

@@ -43,7 +43,7 @@ class _Sizes:
 
 
 def workload_of(spec: FinetuneSpec, model: ResolvedModel, data: ResolvedDataset) -> TuningWorkload:
-    assert model.files
+    assert model.files and spec.seq_len
     text = (model.files.base / "config.json").read_bytes()
     config, data_bytes = json.loads(text), data.path.stat().st_size
     sizes = _sizes(config, model)
