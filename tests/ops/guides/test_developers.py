@@ -73,6 +73,7 @@ def test_a_model_is_tuned_served_routed_and_given_a_tool(tmp_path):
 
             assert reader.through("myriad serve").endswith("\ndelivery\n")
             assert_equal_to_plain_peft(admin, tmp_path / "adapter")
+            assert "100.0%" in reader.through("myriad model evaluate")
             assert reader.through("client.chat") == "delivery support 1.0\n"
             assert "Paris" in reader.through("import OpenAI")
 
