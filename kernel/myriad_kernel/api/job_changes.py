@@ -13,6 +13,7 @@ from myriad_kernel.api.submitting import admit
 from myriad_kernel.controller import Controller
 from myriad_kernel.core.ids import not_found
 from myriad_kernel.core.records import JobRecord
+from myriad_kernel.core.tasks import with_layout_for_size
 from myriad_kernel.core.time_limits import check_extension
 
 
@@ -20,6 +21,8 @@ def change(controller: Controller, job: JobRecord, changes: JobChanges, caller: 
     """May raise `NotReady`, and has then changed nothing."""
     spec = validate(JOB_SPEC, job.spec.model_dump() | changes.as_fields(job.spec))
     refuse_previews(spec)
+    if job.attempts or job.resume_from:
+        spec = with_layout_for_size(spec, job.spec)
     is_bounded = changes.time_limit and caller.role is not Role.ADMIN
     if is_bounded and (refusal := controller.state.too_long(job.tenant, spec)):
         raise Conflict(f"{job.id} could then never run. {refusal}", "WOULD_NEVER_RUN")

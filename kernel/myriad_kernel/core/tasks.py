@@ -16,6 +16,7 @@ from myriad_kernel.core.host import Resources, Workers
 _SERVING_FIELDS = frozenset({"model", "adapters", "replicas", "autoscale", "memory"})
 _WORKLOAD_FIELDS = ("model", "precision", "layout", "framework", "chips", "global_batch", "seq_len")
 _BY_SIZE = ("dp", "micro_batch", "recompute")
+_FOR_ANOTHER_SIZE = {"dp": None, "micro_batch": None}
 _SCRIPT = re.compile(r"[\w.-]{1,255}\.(?:py|sh)\b|(?<= -m )[\w.]{1,255}")
 _USUAL_GPUS = {"finetune": 1.0, "serve": 0.25}
 _USUAL_MEMORY_BYTES = 10**9
@@ -189,8 +190,16 @@ def with_layout_of(spec: JobSpec, source: JobSpec) -> JobSpec:
     pinned = spec.layout.model_dump(exclude_none=True)
     is_same_size = (spec.chips, spec.global_batch) == (source.chips, source.global_batch)
     if not (is_same_size and pinned.items() <= kept.items()):
-        kept |= {"dp": None, "micro_batch": None}
+        kept |= _FOR_ANOTHER_SIZE
     return with_layout(spec, Layout(**kept | pinned))
+
+
+def with_layout_for_size(spec: JobSpec, before: JobSpec) -> JobSpec:
+    """For a job that was pinned to the layout of its checkpoints, and may now have other chips."""
+    is_resized = (spec.chips, spec.most_chips) != (before.chips, before.most_chips)
+    if not (isinstance(spec, RealTrainSpec) and is_resized) or before.has_range:
+        return spec
+    return spec.model_copy(update={"layout": spec.layout.model_copy(update=_FOR_ANOTHER_SIZE)})
 
 
 class Training(NamedTuple):
