@@ -195,8 +195,8 @@ class WaitDiagnosis:
         causes = " or ".join(holds[:3] + faults + silent)
         return self._refusal(
             Cause.MAINTENANCE if holds else Cause.FAULT,
-            f"it would fit, but {counted(out.bit_count(), 'chip')} of {self._holding(out)} are "
-            f"out of service, for {causes}.",
+            f"it would fit, but {counted(out.bit_count(), 'chip')} of {self._holding(out)} "
+            f"{'is' if out.bit_count() == 1 else 'are'} out of service, for {causes}.",
             "end the hold with `myriad uncordon`" if holds else "",
         )
 
@@ -285,18 +285,17 @@ class WaitDiagnosis:
             start = moment(hold.start_s, hold.start_unix_s)
             message = f"the chips are being freed for {hold.id}, which begins at {start}."
             return self._refusal(Cause.RESERVATION, message)
+        grace_s = self.cache.state.grace_s(self.pending.job) if hold.begins_empty else 0.0
+        shorter = self._advice.shorter(hold.start_s - grace_s)
         if hold.booking:
             message = (
                 f"it would still be running at {moment(hold.start_s, hold.start_unix_s)}, when "
                 f"{hold.id} takes the chips for another tenant, and it cannot be stopped then."
             )
             how = "let it requeue" if self.pending.profile.preemptible else "make it preemptible"
-            shorter = self._advice.shorter(
-                hold.start_s - self.cache.state.grace_s(self.pending.job)
-            )
             return self._refusal(Cause.RESERVATION, message, how, shorter)
         message = f"it would still be running when {hold.label} takes the chips."
-        return self._refusal(Cause.MAINTENANCE, message, self._advice.shorter(hold.start_s))
+        return self._refusal(Cause.MAINTENANCE, message, shorter)
 
     def _holds_out(self) -> Refusal | None:
         compact = self.option.compact

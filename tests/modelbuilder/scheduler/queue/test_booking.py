@@ -229,3 +229,10 @@ def test_a_command_starts_before_maintenance_only_if_its_grace_fits_too(spare_s,
     host = Hosted(8)
     maintain(host)
     assert host.submit(chips=8, time_limit=2 * HOUR - spare_s).state == state
+
+
+def test_the_time_limit_that_is_advised_before_maintenance_leaves_room_for_the_grace():
+    host = Hosted(8)
+    maintain(host)
+    job = host.submit(chips=8, time_limit="3h", grace="2m")
+    assert "at most 1h 58m" in str(host.why(job).refusal)
