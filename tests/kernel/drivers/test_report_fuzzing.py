@@ -42,7 +42,7 @@ def steps(rng):
 
 def spoilt(rng, line):
     at = rng.randrange(len(line))
-    ways = line[:at], line[:at] + rng.randbytes(20) + line[at:], line * 2000, b"[" * 70_000
+    ways = line[:at], line[:at] + rng.randbytes(20) + line[at:], line + b" " * 70_000, b"[" * 70_000
     return rng.choice(ways) if rng.random() < 0.1 else line
 
 

@@ -24,7 +24,7 @@ _LINES_IN_A_BURST, _LINES_A_SECOND = 20_000, 1_000
 _MOST_UNREAD_ITEMS, _MOST_ITEMS_AT_ONCE = 50_000, 2_000
 _MOST_COMPLAINTS = 3
 # Between two objects that were written with no line break. No valid JSON holds this.
-_LINE_END = re.compile(rb'[\r\n]|(?<=\})(?=\{"\w)')
+_JOINT = re.compile(rb'\}(?=\{"\w)')
 _NOT_FINITE = re.compile(rb'": *"?-?(nan|inf|infinity)"? *[,}]', re.IGNORECASE)
 _PROBE_WALL_S = 30.0
 # An idle torchrun polls its workers, and a progress bar redraws itself. Work takes far more.
@@ -119,7 +119,8 @@ class ReportFile:
             await asyncio.sleep(0.001)
 
     def _whole_lines(self, data: bytes) -> list[bytes]:
-        *lines, rest = _LINE_END.split((self._unfinished or b"") + data)
+        text = (self._unfinished or b"") + data.replace(b"\r", b"\n")
+        *lines, rest = _JOINT.sub(b"}\n", text).split(b"\n")
         if self._unfinished is None and not lines:
             return []
         lines, self._unfinished = lines[self._unfinished is None :], rest
