@@ -39,6 +39,7 @@ def running(
 def joined(client: Client, home: Path, folder: Path, cpus: int = 1) -> Iterator[None]:
     """This machine, as a node of the pool `lab`."""
     options = "--pool=lab", "--name=node", f"--cpus={cpus}", f"--folder={folder}"
+    before = client.cluster().chips_free
     node = subprocess.Popen(
         [*MYRIAD, "join", client.cluster().address, *options],
         env=os.environ | {"MYRIAD_HOME": str(home)},
@@ -46,7 +47,7 @@ def joined(client: Client, home: Path, folder: Path, cpus: int = 1) -> Iterator[
         stderr=subprocess.DEVNULL,
     )
     try:
-        wait_until(lambda: node.poll() is not None or client.cluster().chips_free)
+        wait_until(lambda: node.poll() is not None or client.cluster().chips_free > before)
         if node.returncode is not None:
             raise RuntimeError(f"myriad join exited with {node.returncode}")
         yield
@@ -98,10 +99,10 @@ def start_job(client: Client, spec: Fields) -> tuple[float, str]:
 
 def submit_all(server: ChildServer, specs: list[Fields], at_once: int) -> list[float]:
     """Each call's latency, with `at_once` calls in flight."""
-    todo, latencies_s = iter(specs), []
+    unsent, latencies_s = iter(specs), []
 
     async def work(client: AsyncClient) -> None:
-        for spec in todo:
+        for spec in unsent:
             began_s = time.perf_counter()
             await client.submit(spec)
             latencies_s.append(time.perf_counter() - began_s)
