@@ -2,29 +2,21 @@
 
 # These measure wall time. `tuning` leaves a model that `triage` then uses.
 ALONE = (
-    *("simulator", "planning", "importing", "commands", "slurm", "server", "operations"),
-    *("console", "registry", "route-latency", "knowledge", "apps", "serving", "tuning"),
-    "learning",
-    "tuning-ranks",
-    "planner-flood",
-    "bills",
-    "dispatch",
-    "gateway",
-    "engines",
-    *("queues", "replay-baseline"),
-    "slurm-driver",
-    "failover",
+    *("simulator", "commands", "slurm", "server", "queues", "operations", "console", "registry"),
+    *("planner-flood", "dispatch", "slurm-driver", "failover", "learning", "gateway"),
+    *("route-latency", "knowledge", "apps", "serving", "engines", "tuning", "tuning-ranks"),
 )
+# This one mostly waits, so it takes no core's turn.
+BACKGROUND = ("soak",)
 # These count, simulate or measure processor time. The longest come first, to end together.
 SIDE_BY_SIDE = (
-    *("soak", "tool-calls", "cascade", "replays", "throughput", "reliability", "crashes"),
-    "wrong-predictions",
-    "preferences",
-    *("search-quality", "routing", "triage", "fault-trace", "limits", "training-estimates"),
-    *("autoscaling", "calibration", "inference-estimates", "collectives", "diagnosis"),
-    *("training-memory", "aiconfigurator", "fidelity", "sizes"),
+    *("tool-calls", "cascade", "wrong-predictions", "throughput", "sizes", "reliability"),
+    *("replays", "preferences", "large-cluster", "crashes", "search-quality", "aiconfigurator"),
+    *("autoscaling", "fault-trace", "training-estimates", "routing", "limits", "triage"),
+    *("importing", "planning", "inference-estimates", "bills", "calibration", "collectives"),
+    *("fidelity", "diagnosis", "training-memory"),
 )
-NAMES = (*ALONE, *SIDE_BY_SIDE)
+NAMES = (*ALONE, *BACKGROUND, *SIDE_BY_SIDE)
 
 
 def module_of(name: str) -> str:

@@ -1,4 +1,9 @@
-"""Serving estimates beside NVIDIA's AIConfigurator, on the published runs that it can express."""
+"""Serving estimates beside NVIDIA's AIConfigurator, on the published runs that it can express.
+
+It estimates from profiles of its chips' kernels. It gets its newest profiles, and no network. With
+prefill and decode apart, it is told that all clients are decoding. Myriad's errors are for models
+left out of the fit.
+"""
 
 import json
 import math
@@ -10,8 +15,7 @@ from statistics import median
 from typing import Any
 
 from benchmarks.harness import Figure, Inputs, at_most, measured, shown
-from benchmarks.inference_estimates import sources
-from benchmarks.support.published import MEASUREMENTS
+from benchmarks.inference_estimates import published_runs, sources
 from myriad_hwsim.calibration import inference
 from myriad_hwsim.calibration.inference_fit import Measurement, fit_constants
 from myriad_hwsim.inference import ServingLayout
@@ -42,7 +46,7 @@ RESULTS = (
 
 def run(inputs: Inputs) -> Iterator[Figure]:
     python = Path(inputs.program("aiconfigurator")).resolve().with_name("python")
-    rows = inference.read_measurements(MEASUREMENTS)
+    rows = published_runs(inputs)
     asked = [(row, call) for row in rows if (call := arguments_for(row))]
     answers = their_answers(inputs, python, [call for _, call in asked])
     answered = [

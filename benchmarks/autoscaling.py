@@ -1,4 +1,10 @@
-"""Chip-hours of autoscaling, against the smallest fixed fleet that meets the same target."""
+"""Chip-hours of autoscaling, against the smallest fixed fleet that meets the same target.
+
+The bursty (`code`) and steady (`conv`) hours of the Azure trace are replayed, with each request
+repeated four times. A replica is Llama 3 70B in BF16 on four `dgx-h100` chips. The fixed fleet has
+the same dispatch, is chosen with hindsight, and has no start-up to pay. The autoscaler's constants
+were chosen on the first half of each trace and on synthetic bursts.
+"""
 
 from collections.abc import Iterator
 

@@ -1,13 +1,18 @@
-"""Bills and budgets from a year of leases, in SQLite."""
+"""Bills and budgets from a year of leases, in SQLite.
+
+There are 1,000,000 leases of 200 users at 12 prices, with 2,000 still running. Each figure is the
+least processor time of three tries. The server runs these queries in a thread.
+"""
 
 import random
+import time
+import timeit
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from benchmarks.harness import Figure, Inputs, measured
-from benchmarks.support.servers import wall_s
 from myriad.dates import month_of
 from myriad.v1.cluster_pb2 import GetUsageRequest
 from myriad_kernel.api.usage import usage_page
@@ -24,8 +29,9 @@ def run(inputs: Inputs) -> Iterator[Figure]:
     with transaction(engine) as connection:
         prices = ({"start_s": n * YEAR_S / 12, "price_per_chip_hour": 2 + n} for n in range(12))
         connection.execute(rates.insert(), [each | {"pool": "a", "speed": 1} for each in prices])
-        for first in range(0, LEASES, 10_000):
-            rows = [_lease(number + 1, draw) for number in range(first, first + 10_000)]
+        numbers = range(1, LEASES + 1, inputs.size(1, 1000))
+        for first in range(0, len(numbers), 10_000):
+            rows = [_lease(number, draw) for number in numbers[first : first + 10_000]]
             connection.execute(usage.insert(), rows)
     timeline = Timeline((Stretch(0.0, 1.8e9, 1.0),))
     month = Scope(timeline, YEAR_S, dates=month_of(timeline.unix_s(YEAR_S - 30 * 86400)))
@@ -45,7 +51,11 @@ def run(inputs: Inputs) -> Iterator[Figure]:
             bills, engine, replace(Scope(timeline, YEAR_S), since_s=YEAR_S - 360)
         ),
     }.items():
-        yield measured(what, min(wall_s(work) for _ in range(3)), "ms")
+        yield measured(
+            what,
+            min(timeit.repeat(work, "gc.enable()", time.process_time, repeat=3, number=1)),
+            "ms",
+        )
     engine.dispose()
 
 

@@ -1,4 +1,13 @@
-"""Whether calibrating to a site lowers the error on rows that the calibration never saw."""
+"""Whether calibrating to a site lowers the error on rows that the calibration never saw.
+
+The constants fitted to a site's chip are taken away, it is calibrated on some rows, and the mean
+error on the rest is averaged over sites. The error before calibrating is flattered, since the
+shared constants were fitted to all rows.
+
+From all-reduce alone, the fit is not applied at most sites. At one it halves the error, and at one
+it nearly doubles the error on sends. Nor can four factors follow a library that changes protocol at
+unusual sizes.
+"""
 
 import csv
 import random
@@ -7,7 +16,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from benchmarks.harness import Figure, Inputs, at_most, measured
+from benchmarks.harness import Figure, Inputs, at_most, measured, shown
 from benchmarks.support.published import MEASUREMENTS
 from myriad_hwsim import load_catalog
 from myriad_hwsim.calibration.site.calibrating import calibrate
@@ -40,9 +49,11 @@ def run(inputs: Inputs) -> Iterator[Figure]:
             unseen = [row for row in rows if row not in seen]
             if min(len(seen), len(unseen)) >= FEWEST_ROWS:
                 errors.append(errors_on_unseen(inputs.scratch, seen, unseen))
+            if errors and inputs.quick:
+                break
         before, after = map(statistics.fmean, zip(*errors, strict=True))
         better, worse = sum(a < b for b, a in errors), sum(a > b for b, a in errors)
-        detail = f"{len(errors)} sites: {better} better, {worse} worse"
+        detail = f"from {shown(before, '%')}; {len(errors)} sites: {better} better, {worse} worse"
         yield measured(what, after, "%", at_most(before), detail)
 
 

@@ -1,4 +1,13 @@
-"""A small model, tuned on a larger one's replies, in front of it. In measured CPU-seconds."""
+"""A small model, tuned on a larger one's replies, in front of it. In measured CPU-seconds.
+
+The task is arithmetic, at which SmolLM2-360M really is better than 135M. Questions such as "What is
+47 + 8?" are drawn by a seed, and the last number of a reply must be right. 360M labels some of
+them, and 135M is tuned on those model-labelled rows.
+
+Each fifth of the other questions gets a route that was fitted on the rest. The first of them are
+timed one at a time, by the workers' CPU time, which counts both calls of a cascade. The route for
+99% is served, and the other two are added up from each model's times.
+"""
 
 import json
 import operator
@@ -24,7 +33,7 @@ MODELS = ("small", "large")
 # The first is also served and timed. Each is wanted with this confidence.
 QUALITIES, CONFIDENCE = (0.99, 0.95, 0.9), 0.8
 FOLDS = 5
-TAUGHT_ROWS, TEST_ROWS, TIMED_ROWS = 200, 400, 100
+TAUGHT_ROWS, TEST_ROWS, UNTUNED_ROWS, TIMED_ROWS = 200, 400, 100, 50
 MAX_TOKENS = 24
 # Each with the most digits of its operands.
 OPERATIONS = {"+": (operator.add, 3), "-": (operator.sub, 3), "*": (operator.mul, 2)}
@@ -32,22 +41,27 @@ OPERATIONS = {"+": (operator.add, 3), "-": (operator.sub, 3), "*": (operator.mul
 
 def run(inputs: Inputs) -> Iterator[Figure]:
     inputs.model(SMALL), inputs.model(LARGE)
-    sums = arithmetic(TAUGHT_ROWS + TEST_ROWS)
-    taught, rows = sums[:TAUGHT_ROWS], sums[TAUGHT_ROWS:]
+    taught_rows, test_rows, timed_rows = inputs.size(
+        (TAUGHT_ROWS, TEST_ROWS, TIMED_ROWS), (16, 40, 6)
+    )
+    sums = arithmetic(taught_rows + test_rows)
+    taught, rows = sums[:taught_rows], sums[taught_rows:]
     folds = np.random.default_rng(0).permutation(len(rows)) % FOLDS
     with running(inputs, None, "--tray-actors=0", "--cpus=4") as (server, client):
-        timed = written(inputs.scratch / "timed.jsonl", rows[:TIMED_ROWS])
-        (untuned,) = client.models.evaluate(SMALL, timed, metric="number", max_tokens=MAX_TOKENS)
+        first = written(inputs.scratch / "first.jsonl", rows[:UNTUNED_ROWS])
+        (untuned,) = client.models.evaluate(SMALL, first, metric="number", max_tokens=MAX_TOKENS)
         serve(client, "large", LARGE)
         serve(client, "small", distilled(client, inputs.scratch, taught))
         scorer = Scorer(client, MODELS, {}, "number", MAX_TOKENS, with_confidence=True, parallel=16)
         table = scorer.table(rows, list(scorer.results(rows)))
+        if inputs.quick:  # Random models get nothing right, and no route can be fitted to that.
+            table.scores[:] = 1
         routes = {quality: fitted(table, folds, quality) for quality in QUALITIES}
         for fold, trained in enumerate(routes[QUALITIES[0]]):
             client.routes.apply({"name": f"cascade-{fold}", "trained": trained})
-        names = {name: [name] * TIMED_ROWS for name in MODELS}
+        names = {name: [name] * timed_rows for name in MODELS}
         names["cascade"] = [f"cascade-{fold}" for fold in folds]
-        small_s, large_s, route_s = side_by_side(server, client, rows[:TIMED_ROWS], names).values()
+        small_s, large_s, route_s = side_by_side(server, client, rows[:timed_rows], names).values()
     small, large = table.scores.T
     yield measured("Accuracy of 360M alone", large.mean(), "%")
     yield measured(
@@ -64,7 +78,7 @@ def run(inputs: Inputs) -> Iterator[Figure]:
         if quality == QUALITIES[0]:
             yield relative(f"{name}: CPU time", route_s, large_s, at_most(0.7))
         else:
-            times_s = asks_small[:TIMED_ROWS] * small_s + escalated[:TIMED_ROWS] * large_s
+            times_s = asks_small[:timed_rows] * small_s + escalated[:timed_rows] * large_s
             yield relative(f"{name}: CPU time", times_s, large_s)
         yield relative(f"{name}: accuracy", accuracy, large, at_least(quality))
 

@@ -1,4 +1,7 @@
-"""How long a user waits for the `myriad` command."""
+"""How long a user waits for the `myriad` command.
+
+Each is a whole command, from a new interpreter. `jobs` lists 20 jobs from a live server.
+"""
 
 from collections.abc import Iterator
 from statistics import median
@@ -15,7 +18,7 @@ def run(inputs: Inputs) -> Iterator[Figure]:
         for _ in range(JOBS):
             client.submit(gang(8))
         for command in ("--help", "jobs"):
-            times_s = [command_s(server.home.root, command) for _ in range(RUNS)]
+            times_s = [command_s(server.home.root, command) for _ in range(inputs.size(RUNS, 1))]
             yield measured(
                 f"`myriad {command}`", median(times_s), "s", at_most(0.5), span(times_s, "s")
             )

@@ -1,4 +1,7 @@
-"""Kills a busy server again and again, and looks for what was lost."""
+"""Kills a busy server again and again, and looks for what was lost.
+
+It gets `kill -9` 50 times, while four clients submit and cancel.
+"""
 
 import json
 import random
@@ -21,13 +24,14 @@ def run(inputs: Inputs) -> Iterator[Figure]:
     lost, overfull = set[str](), 0
     (cluster := inputs.scratch / "cluster.json").write_text(json.dumps(kunlun(256)))
     options = f"--cluster={cluster}", "--tray-actors=2", "--speed=3000"
-    for kills in range(ROUNDS + 1):
+    rounds = inputs.size(ROUNDS, 2)
+    for kills in range(rounds + 1):
         with ChildServer(inputs.scratch, *options) as server, server.client(retry_s=0) as client:
             jobs = all_jobs(client)
             lost |= submitted - jobs.keys()
             lost |= {each for each in cancelled - lost if jobs[each].state != "cancelled"}
             overfull += overfull_trays(jobs.values())
-            if kills == ROUNDS:
+            if kills == rounds:
                 break
             with ThreadPoolExecutor(CLIENTS) as threads:
                 for seed in range(CLIENTS * kills, CLIENTS * (kills + 1)):
@@ -37,7 +41,7 @@ def run(inputs: Inputs) -> Iterator[Figure]:
     assert submitted, "the server was never under load"
     detail = f"of {len(submitted) + len(cancelled):,}"
     yield measured(
-        "Acknowledged submits and cancels that were lost", len(lost), "", at_most(0), detail
+        "Acknowledged submits and cancels lost in crashes", len(lost), "", at_most(0), detail
     )
     yield measured("Trays leased beyond their chips", overfull, "", at_most(0))
 

@@ -1,7 +1,13 @@
-"""How often `diagnose` names the exact part first, for faults injected at random."""
+"""How often `diagnose` names the exact part first, for faults injected at random.
+
+Faults of all kinds evenly strike five systems, and `diagnose` is asked about one affected tray. 30%
+come with a second fault elsewhere, and half with harmless alarms and an old, mended fault. The
+usual miss is a bad CPU that corrupts just one memory module, and is taken for that module.
+"""
 
 import random
 from collections.abc import Iterator
+from statistics import fmean
 
 from benchmarks.harness import Figure, Inputs, at_least, simulated
 from myriad_hwsim import Pool, load_catalog
@@ -19,8 +25,8 @@ HARMLESS_XID = 63
 
 def run(inputs: Inputs) -> Iterator[Figure]:
     losses = random.Random(0)
-    trials = [trial(random.Random(seed), losses) for seed in range(TRIALS)]
-    whole, without_reports, with_loss = (sum(each) / TRIALS for each in zip(*trials, strict=True))
+    trials = [trial(random.Random(seed), losses) for seed in range(inputs.size(TRIALS, 10))]
+    whole, without_reports, with_loss = (fmean(each) for each in zip(*trials, strict=True))
     yield simulated("The exact part comes first", whole, "%", at_least(0.9))
     yield simulated("From alarms alone, without reports", without_reports, "%")
     yield simulated("With a tenth of the alarms lost", with_loss, "%")

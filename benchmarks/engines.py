@@ -1,4 +1,9 @@
-"""Myriad's engine beside llama.cpp, and what the gateway adds to llama.cpp's time."""
+"""Myriad's engine beside llama.cpp, and what the gateway adds to llama.cpp's time.
+
+Both have SmolLM2-135M on one thread, with greedy replies of up to 32 tokens. llama.cpp has the
+weights at Q8, and Myriad's engine has them whole. Both are called through the gateway by the
+`openai` client, in turn, for three rounds.
+"""
 
 import asyncio
 from collections.abc import Iterator
@@ -7,24 +12,21 @@ from statistics import median
 from benchmarks.harness import Figure, Inputs, measured, shown, span
 from benchmarks.serving import TOKENS, TOPICS, WORDINGS, Endpoint, measure
 from benchmarks.support.models import SMALL, serve
-from benchmarks.support.overhead import STREAMS, Way, first_token, many_streams
+from benchmarks.support.overhead import Way, first_token
 from benchmarks.support.servers import running, token_of
 
 LLAMACPP = {"name": "llamacpp", "quantize": "q8_0", "context_tokens": 256}
-PAIRS, ROUNDS, STREAM_TOKENS = 100, 3, 4
+PAIRS = 100
 
 
 def run(inputs: Inputs) -> Iterator[Figure]:
     inputs.program("llama-server")
     model = str(inputs.model(SMALL))
     with running(inputs, None, "--tray-actors=0", "--cpus=4") as (server, client):
-        serve(client, "llamacpp", model, engine=LLAMACPP, concurrency=STREAMS, cpus=1)
-        gateway = Way.through_gateway(server, client, "llamacpp")
-        direct = Way.direct(server, "llama-server", "llamacpp")
-        yield first_token("llama.cpp", gateway, direct, PAIRS)
-        yield from many_streams("llama.cpp", server, gateway, direct, STREAM_TOKENS, ROUNDS)
-        client.cancel(client.endpoints()[0].job_id)
         serve(client, "theirs", model, engine=LLAMACPP, concurrency=8, cpus=1)
+        gateway = Way.through_gateway(server, client, "theirs")
+        direct = Way.direct(server, "llama-server", "theirs")
+        yield first_token("llama.cpp", gateway, direct, inputs.size(PAIRS, 2))
         serve(client, "ours", model, cpus=1)
         url = f"{client.cluster().http_url}/v1"
         ours, theirs = (Endpoint(url, token_of(server), name) for name in ("ours", "theirs"))

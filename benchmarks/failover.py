@@ -1,4 +1,10 @@
-"""Takes the leader of a busy pair away again and again, and then the database."""
+"""Takes the leader of a busy pair away again and again, and then the database.
+
+A leader and a standby share a PostgreSQL and a Ray cluster of two nodes, all on one machine. Four
+commands run, and three clients submit and cancel gangs. The leader is taken away by `kill -9` every
+other time, and else by a pause, alone or with its child processes. A trigger keeps every stored
+state of every job, for the check on leases. The database is then stopped and crashed, for 3 s each.
+"""
 
 import json
 import os
@@ -62,11 +68,11 @@ def run(inputs: Inputs) -> Iterator[Figure]:
         loads = [threads.submit(load.run, seed) for seed in range(CLIENTS)]
 
         times_s: dict[str, list[float]] = defaultdict(list)
-        for number in range(ROUNDS):
+        for number in range(rounds := inputs.size(ROUNDS, len(WAYS))):
             way = WAYS[number % len(WAYS)]
             times_s[way].append(_fail_over(pair, load, number % 2, way))
         errors = list(load.errors)
-        outage = list(_restart_database(pair, postgres, load, ROUNDS % 2))
+        outage = list(_restart_database(pair, postgres, load, rounds % 2))
 
         load.is_over.set()
         for each in loads:
@@ -125,7 +131,7 @@ class Load:
         lost += sum(id in jobs and jobs[id].state != "cancelled" for id in self.cancelled)
         detail = f"of {len(self.submitted) + len(self.cancelled):,}"
         yield measured(
-            "Acknowledged submits and cancels that were lost", lost, "", at_most(0), detail
+            "Acknowledged submits and cancels lost in failovers", lost, "", at_most(0), detail
         )
         names = [
             job.spec.name for job in jobs.values() if job.spec.kind == "gang" and job.spec.name

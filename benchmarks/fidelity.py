@@ -1,4 +1,14 @@
-"""How closely default replays match histories that real Slurm ran."""
+"""How closely default replays match histories that real Slurm ran.
+
+They are those in `benchmarks/histories/` and `examples/what-if/`. Slurm 22.05 ran each for 3 to 25
+minutes, with `priority/basic`, on 4 to 16 nodes of four stand-in GPUs that shared one busy
+computer. The jobs only slept. Two histories have Slurm's default timers, and the rest a backfill
+pass every second. That Slurm had no accounting database, so `support/slurm_histories.py`, which
+defines the workloads, wrote `sacct`'s format from `scontrol show job`.
+
+A replay follows the record job for job until two events in the same second fall in the other order,
+and then only on average. So the histories whose jobs last only seconds match least well.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -30,9 +40,10 @@ HELD_OUT = (
 
 def run(inputs: Inputs) -> Iterator[Figure]:
     most_error, least_correlation, _ = BARS["close"]
-    matches = {name: match_for(name) for name in WORKLOADS}
-    studied = [name for name in WORKLOADS if name not in HELD_OUT]
-    for group, names in (("Held out", HELD_OUT), ("Studied", studied)):
+    held_out = HELD_OUT[: inputs.size(None, 1)]
+    studied = [name for name in WORKLOADS if name not in HELD_OUT][: inputs.size(None, 1)]
+    matches = {name: match_for(name) for name in (*held_out, *studied)}
+    for group, names in (("Held out", held_out), ("Studied", studied)):
         errors = {name: abs(matches[name].mean_error or 0) for name in names}
         correlations = {name: matches[name].correlation or 0 for name in names}
         worst, least = max(names, key=errors.__getitem__), min(names, key=correlations.__getitem__)
@@ -42,8 +53,8 @@ def run(inputs: Inputs) -> Iterator[Figure]:
         detail = f"`{least}`; the median is {median(correlations.values()):.3f}"
         what = f"{group}: lowest correlation by job"
         yield simulated(what, correlations[least], "", at_least(least_correlation), detail)
-    ours = {name: match_for(name, "myriad") for name in WORKLOADS}
-    detail = f"of {len(WORKLOADS)}, with {sum(match.jobs for match in matches.values()):,} jobs"
+    ours = {name: match_for(name, "myriad") for name in matches}
+    detail = f"of {len(matches)}, with {sum(match.jobs for match in matches.values()):,} jobs"
     for rules, each in (("Slurm's", matches), ("Myriad's", ours)):
         close = sum(match.verdict == "close" for match in each.values())
         yield simulated(f"Histories that match closely, by {rules} rules", close, detail=detail)

@@ -1,4 +1,9 @@
-"""What the gateway adds to a fast engine's time, and whether a long queue adds more."""
+"""What the gateway adds to a fast engine's time, and whether a long queue adds more.
+
+The engine is a stand-in on the server's machine: a first token at once, and another every 10 ms,
+for 256 tokens. The 64 streams begin together. Figures are medians. A first token passes through two
+HTTP parsers, the gate, validation and the node's agent, all in Python.
+"""
 
 import asyncio
 from collections.abc import Iterator
@@ -31,20 +36,22 @@ def run(inputs: Inputs) -> Iterator[Figure]:
             Way.through_gateway(server, client, "m"),
             Way.direct(server, program.name, "m"),
         )
-        yield first_token(ENGINE, gateway, direct, PAIRS)
-        yield from many_streams(ENGINE, server, gateway, direct, TOKENS, ROUNDS)
-        before_s = usual_s(gateway)
+        pairs = inputs.size(PAIRS, 2)
+        yield first_token(ENGINE, gateway, direct, pairs)
+        tokens, rounds = inputs.size((TOKENS, ROUNDS), (2, 1))
+        yield from many_streams(ENGINE, server, gateway, direct, tokens, rounds)
+        before_s = usual_s(gateway, pairs)
         for _ in range(SWEEPS):
-            sweep = {"N": list(map(str, range(SWEEP)))}
+            sweep = {"N": list(map(str, range(inputs.size(SWEEP, 1))))}
             client.submit({"kind": "command", "command": "true", "chips": 8, "sweep": sweep})
-        behind_s = usual_s(gateway)
+        behind_s = usual_s(gateway, pairs)
         what = f"A first token behind {SWEEPS * SWEEP:,} waiting commands, against none"
         detail = f"{shown(behind_s, 'ms')} against {shown(before_s, 'ms')}"
         yield measured(what, behind_s / before_s, "×", at_most(1.2), detail)
 
 
-def usual_s(way: Way) -> float:
+def usual_s(way: Way, calls: int) -> float:
     async def timed() -> list[float]:
-        return [await first_token_s(way) for _ in range(PAIRS)]
+        return [await first_token_s(way) for _ in range(calls)]
 
     return median(asyncio.run(timed()))

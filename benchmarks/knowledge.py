@@ -1,4 +1,8 @@
-"""How fast a knowledge base of 100,000 passages is indexed and searched."""
+"""How fast a knowledge base of 100,000 passages is indexed and searched.
+
+A search is the median of a whole call from the SDK, with MiniLM embedding the query. The passages
+are made of Cranfield's sentences, and their vectors are random.
+"""
 
 import json
 import random
@@ -19,7 +23,6 @@ from myriad_toolkit.knowledge.base_file import transaction
 from myriad_toolkit.knowledge.chunking import PASSAGE_TOKENS, estimated_tokens
 
 PASSAGES, PASSAGES_PER_FILE = 100_000, 1000
-DIMENSIONS = 384
 QUERIES_OF_A_KIND = 200
 RESULTS = 10
 
@@ -28,13 +31,13 @@ def run(inputs: Inputs) -> Iterator[Figure]:
     texts, questions = (
         [row["text"] for row in rows_of(inputs.file(n))] for n in (DOCUMENTS, QUERIES)
     )
-    inputs.model(EMBEDDER)
-    write_passages(folder := inputs.scratch / "passages", texts, PASSAGES)
+    dimensions = json.loads((inputs.model(EMBEDDER) / "config.json").read_text())["hidden_size"]
+    write_passages(folder := inputs.scratch / "passages", texts, inputs.size(PASSAGES, 30))
     with running(inputs, None, "--tray-actors=1") as (server, client):
         for what in ("Index 100,000 passages for keywords", "Add them again, unchanged"):
             took_s = wall_s(lambda: client.knowledge.add("s", folder, vectors=False))
             yield measured(what, took_s, "s")
-        give_random_vectors(file_of(server, "s"))
+        give_random_vectors(file_of(server, "s"), dimensions)
         # This finds nothing to embed, and makes MiniLM the base's embedder.
         base = client.knowledge.add("s", folder, embedder=EMBEDDER).base
         before_bytes = (process := psutil.Process(server.process.pid)).memory_info().rss
@@ -43,7 +46,7 @@ def run(inputs: Inputs) -> Iterator[Figure]:
         detail = f"{grown} in memory, from a file of {shown(base.size_bytes, 'MB')}"
         yield measured("The first search, which loads them", first_s, "s", detail=detail)
         for kind, asked in kinds_of_query(texts, questions).items():
-            times_s = [search_s(client, query) for query in asked]
+            times_s = [search_s(client, query) for query in asked[: inputs.size(None, 2)]]
             detail = f"95th percentile {shown(percentile(times_s, 0.95), 'ms')}"
             yield measured(
                 f"Search for {kind}", percentile(times_s, 0.5), "ms", at_most(0.1), detail
@@ -80,12 +83,12 @@ def write_passages(folder: Path, texts: Sequence[str], count: int) -> None:
         (folder / f"{start}.jsonl").write_text("".join(rows))
 
 
-def give_random_vectors(path: Path) -> None:
+def give_random_vectors(path: Path, dimensions: int) -> None:
     """Embedding them all would take an hour. A search reads every vector, whatever it holds."""
     rng = np.random.default_rng(0)
     with transaction(path, writes=True) as file:
         while digests := file.texts_to_embed(10_000):
-            vectors = rng.standard_normal((len(digests), DIMENSIONS), np.float32)
+            vectors = rng.standard_normal((len(digests), dimensions), np.float32)
             vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
             file.set_vectors(dict(zip(digests, map(np.ndarray.tobytes, vectors), strict=True)))
 

@@ -1,4 +1,8 @@
-"""How well a few real training runs on a pool predict its other shapes."""
+"""How well a few real training runs on a pool predict its other shapes.
+
+One core joins a real `cpu` pool, and trains `examples/gpt` in four shapes. A dry run then estimates
+three other shapes, before any of them has run. The figure is the worst of the three.
+"""
 
 import json
 from collections.abc import Iterator
@@ -34,10 +38,10 @@ def run(inputs: Inputs) -> Iterator[Figure]:
         running(inputs, CLUSTER, "--tray-actors=0") as (server, client),
         joined(client, server.home.root, inputs.scratch / "node"),
     ):
-        specs = [_spec(shape, inputs.scratch) for shape in UNSEEN]
+        specs = [_spec(shape, inputs) for shape in UNSEEN[: inputs.size(None, 1)]]
         before_s = [_estimate_s(client, spec, "datasheet") for spec in specs]
-        for shape in SEEN:
-            _measured_s(client, _spec(shape, inputs.scratch))
+        for shape in SEEN[: inputs.size(None, 2)]:
+            _measured_s(client, _spec(shape, inputs))
         after_s = [_estimate_s(client, spec, "observed") for spec in specs]
         true_s = [_measured_s(client, spec) for spec in specs]
     for when, estimates_s, target in (
@@ -48,18 +52,18 @@ def run(inputs: Inputs) -> Iterator[Figure]:
         yield measured(f"Error on a new shape, {when}", max(errors), "%", target, span(errors, "%"))
 
 
-def _spec(shape: Shape, scratch: Path) -> JobSpec:
+def _spec(shape: Shape, inputs: Inputs) -> JobSpec:
     config = json.loads((EXAMPLE / "config.json").read_text())
     config |= {"hidden_size": shape.width, "intermediate_size": 4 * shape.width}
     config |= {"num_hidden_layers": shape.layers}
-    (file := scratch / f"{shape.width}.json").write_text(json.dumps(config))
+    (file := inputs.scratch / f"{shape.width}.json").write_text(json.dumps(config))
     changes = {
         "model": ModelSource(name="gpt", config=config),
         "files": {"train.py": str(EXAMPLE / "train.py"), "config.json": str(file)},
         "chips": 1,
         "seq_len": shape.seq_len,
         "global_batch": shape.batch,
-        "steps": STEPS,
+        "steps": inputs.size(STEPS, 10),
     }
     return load_job(EXAMPLE / "job.yaml").model_copy(update=changes)
 

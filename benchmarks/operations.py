@@ -1,4 +1,7 @@
-"""What scrapes and backups cost a full server."""
+"""What scrapes and backups cost a full server.
+
+It has 30,720 chips, ten tenants, 960 running and 20,000 pending jobs, and a checkpoint of 1 GB.
+"""
 
 import os
 from collections.abc import Iterator
@@ -20,19 +23,19 @@ CHECKPOINT_MB = 1000
 
 def run(inputs: Inputs) -> Iterator[Figure]:
     with running(inputs, kunlun(CHIPS) | {"tenants": TENANTS}) as (server, client):
-        jobs = range(CHIPS // JOB_CHIPS + QUEUED_JOBS)
+        jobs = range(inputs.size(CHIPS // JOB_CHIPS + QUEUED_JOBS, 10))
         submit_all(server, [gang(JOB_CHIPS, tenant=f"team{n % 10}") for n in jobs], at_once=64)
-        yield scrape(server, client)
+        yield scrape(server, client, inputs.size(SCRAPES, 2))
         yield from backup(inputs, server, client)
 
 
-def scrape(server: ChildServer, client: Client) -> Figure:
+def scrape(server: ChildServer, client: Client, scrapes: int) -> Figure:
     headers = {"authorization": f"Bearer {token_of(server)}"}
     process = psutil.Process(server.process.pid)
     with httpx.Client(base_url=client.cluster().http_url, headers=headers, trust_env=False) as web:
         before_s = cpu_s(process)
-        texts = [web.get("/metrics").raise_for_status().text for _ in range(SCRAPES)]
-        each_s = (cpu_s(process) - before_s) / SCRAPES
+        texts = [web.get("/metrics").raise_for_status().text for _ in range(scrapes)]
+        each_s = (cpu_s(process) - before_s) / scrapes
     series = sum(not line.startswith("#") for line in texts[-1].splitlines())
     return measured("The server's CPU time for a scrape", each_s, "ms", detail=f"{series} series")
 
@@ -40,14 +43,15 @@ def scrape(server: ChildServer, client: Client) -> Figure:
 def backup(inputs: Inputs, server: ChildServer, client: Client) -> Iterator[Figure]:
     (work := server.home.jobs_folder / "work/job-0").mkdir(parents=True)
     with (work / "checkpoint").open("wb") as checkpoint:
-        for _ in range(CHECKPOINT_MB):
+        for _ in range(inputs.size(CHECKPOINT_MB, 1)):
             checkpoint.write(os.urandom(10**6))
         os.fsync(checkpoint.fileno())
-    before_s, meanwhile_s = [wall_s(client.submit, gang(JOB_CHIPS)) for _ in range(500)], []
+    before_s = [wall_s(client.submit, gang(JOB_CHIPS)) for _ in range(inputs.size(500, 2))]
+    meanwhile_s: list[float] = []
     file = inputs.scratch / "backup.zip"
     with ThreadPoolExecutor(1) as thread:
         saving = thread.submit(command_s, server.home.root, "backup", file)
-        while not saving.done():
+        while not (meanwhile_s and saving.done()):
             meanwhile_s.append(wall_s(client.submit, gang(JOB_CHIPS)))
     yield measured("`myriad backup`", saving.result(), "s", detail=shown(file.stat().st_size, "MB"))
     yield measured("`myriad restore`", command_s(inputs.scratch / "restored", "restore", file), "s")

@@ -1,4 +1,8 @@
-"""One tenant's small jobs while another floods the planner."""
+"""One tenant's small jobs while another floods the planner.
+
+One tenant makes forty dry runs at once, each of Llama 3 405B on 4,096 chips of two pools at a
+different batch. Another submits Llama 3 8B on 64 chips, at five batches.
+"""
 
 import asyncio
 import time

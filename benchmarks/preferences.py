@@ -1,4 +1,8 @@
-"""DPO on pairs made from Banking10: a question's own label against one of the other nine."""
+"""DPO on pairs made from Banking10: a question's own label against one of the other nine.
+
+It starts from the untuned SmolLM2-135M, with the default settings. The held-out pairs come from the
+test rows. One is ranked rightly if its chosen answer is the likelier.
+"""
 
 import json
 import random
@@ -14,14 +18,20 @@ STEPS, HELD_OUT_PAIRS = 24, 100
 
 def run(inputs: Inputs) -> Iterator[Figure]:
     inputs.model(SMALL)
-    spec = {"kind": "finetune", "model": SMALL, "objective": "dpo", "steps": STEPS, "cpus": 1}
+    spec = {
+        "kind": "finetune",
+        "model": SMALL,
+        "objective": "dpo",
+        "steps": inputs.size(STEPS, 2),
+        "cpus": 1,
+    }
     spec["data"] = str(pairs(inputs.file(TRAIN), inputs.scratch / "pairs.jsonl"))
     spec["eval_data"] = str(pairs(inputs.file(TEST), inputs.scratch / "test.jsonl", HELD_OUT_PAIRS))
     with running(inputs, None, "--tray-actors=0") as (_, client):
         tuning = client.models.get(output_of(client.wait(client.submit(spec).id))).tuning
     assert tuning
     before, after = tuning.metrics["preferred_before"], tuning.metrics["preferred"]
-    yield measured("Held-out pairs whose chosen answer is the likelier, before", before, "%")
+    yield measured("Held-out pairs ranked rightly, before DPO", before, "%")
     detail = f"{tuning.metrics['eval_rows']:.0f} pairs, {STEPS} steps"
     yield measured("The same after DPO", after, "%", detail=detail)
     detail = f"the margin grew in {shown(tuning.metrics['improved'], '%')} of them"

@@ -1,4 +1,7 @@
-"""The registry's speed, and how long another client waits meanwhile."""
+"""The registry's speed, and how long another client waits meanwhile.
+
+The model is SmolLM2-135M (272 MB), sent over loopback.
+"""
 
 import time
 from collections.abc import Callable, Iterator
@@ -16,7 +19,9 @@ ROWS = 200_000
 
 def run(inputs: Inputs) -> Iterator[Figure]:
     model, pulled = inputs.model(SMALL), inputs.scratch / "pulled"
-    (data := inputs.scratch / "rows.jsonl").write_text("".join(labelled_rows(ROWS)))
+    (data := inputs.scratch / "rows.jsonl").write_text(
+        "".join(labelled_rows(inputs.size(ROWS, 20)))
+    )
     with running(inputs) as (server, client), server.client() as other:
         yield timed("Add the model", lambda: client.models.add(model, "model"), other)
         yield timed("Add it again", lambda: client.models.add(model, "model"), other)

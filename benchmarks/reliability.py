@@ -1,4 +1,9 @@
-"""Effective training time over a month on 10,240 chips."""
+"""Effective training time over a month on 10,240 chips.
+
+Llama 3 405B trains on `kunlun-64`, with two more cabinets as spares. Faults come at Llama 3's rate
+and mix of causes, with 20-hour repairs and the published recovery times. The other rates, for each
+1,000 eight-chip node-days, are those of Meta's RSC clusters and InfiniteHBD's mean.
+"""
 
 import time
 from collections import Counter
@@ -33,6 +38,7 @@ JOB = {
     "seq_len": 8192,
     "tokens": "15T",
 }
+_QUICK_TO_PLAN = {"layout": {"tp": 8, "pp": 8, "cp": 1, "micro_batch": 1}}
 MECHANISMS = ("warm_spares", "tiered_checkpoints", "step_watchdog", "early_drain")
 
 
@@ -43,27 +49,30 @@ class Month(NamedTuple):
 
 
 def run(inputs: Inputs) -> Iterator[Figure]:
-    months = play(SEEDS)
+    months = play(inputs, SEEDS)
     yield effective_time("Effective training time", months, at_least(0.988))
-    elastic = play(SEEDS, job={"elastic": True})
+    elastic = play(inputs, SEEDS, job={"elastic": True})
     yield effective_time("With `elastic: true`", elastic, at_least(0.995))
     yield time_lost(months)
     yield assumed("The spares' share of the cluster", SPARES / (CHIPS + SPARES), "%")
     slowest_s = max(month.cpu_s for month in months)
     yield measured("Processor time of the slowest month's replay", slowest_s, "s", at_most(10))
     for mechanism in MECHANISMS:
-        yield effective_time(f"`{mechanism}` off", play(FEWER_SEEDS, policy={mechanism: False}))
+        yield effective_time(
+            f"`{mechanism}` off", play(inputs, FEWER_SEEDS, policy={mechanism: False})
+        )
     none, hourly = dict.fromkeys(MECHANISMS, False), {"checkpoint_interval": "1h"}
-    simple = play(FEWER_SEEDS, policy=none, job=hourly)
-    yield effective_time("All four off, with hourly checkpoints", simple)
+    simple = play(inputs, FEWER_SEEDS, policy=none, job=hourly)
+    yield effective_time("With no recovery mechanism, and hourly checkpoints", simple)
     yield simulated("The closed form for that", closed_form_share(), "%")
     for name, rate in closed_form.RATES.items():
         if rate != RATE:
-            months = play(FEWER_SEEDS, failure_rate=rate)
+            months = play(inputs, FEWER_SEEDS, failure_rate=rate)
             yield effective_time(f"At the `{name}` failure rate, {rate}", months)
 
 
 def play(
+    inputs: Inputs,
     seeds: int,
     spares: int = SPARES,
     policy: Fields | None = None,
@@ -71,11 +80,15 @@ def play(
     **changes: Any,
 ) -> list[Month]:
     cluster = kunlun(CHIPS + spares) | {"policy": policy}
-    fields = {"cluster": cluster, "jobs": [JOB | (job or {})], "failure_rate": RATE}
-    months = []
-    for seed in range(seeds):
+    fields = {
+        "cluster": cluster,
+        "jobs": [JOB | (job or {}) | inputs.size({}, _QUICK_TO_PLAN)],
+        "failure_rate": RATE,
+    }
+    months, until = [], inputs.size(f"{DAYS}d", "2h")
+    for seed in range(inputs.size(seeds, 1)):
         began_s = time.process_time()
-        result = run_replay(load_scenario(fields | {"until": f"{DAYS}d"} | changes), seed)
+        result = run_replay(load_scenario(fields | {"until": until} | changes), seed)
         summary, replay = result.summary(), result.replay
         progress = replay.jobs[0][0].progress_at(replay.now_s)
         months.append(Month(summary, time.process_time() - began_s, progress))

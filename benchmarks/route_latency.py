@@ -1,4 +1,8 @@
-"""The time that a learned route adds to a request, on a live server."""
+"""The time that a learned route adds to a request, on a live server.
+
+It is the median of a request through a route less one straight to its model, over gRPC to remote
+models on loopback.
+"""
 
 import json
 import threading
@@ -18,7 +22,8 @@ LONG_CHARACTERS = 100_000
 def run(inputs: Inputs) -> Iterator[Figure]:
     taught, test = split(read_table(inputs.file(MMLU)), 0)
     trained, prompts = Trainer(taught).route(0.96)[0], test.prompts
-    long = [" ".join(prompts[n:] + prompts * 2)[:LONG_CHARACTERS] for n in range(LONG_REQUESTS)]
+    starts = range(inputs.size(LONG_REQUESTS, 2))
+    long = [" ".join(prompts[n:] + prompts * 2)[:LONG_CHARACTERS] for n in starts]
     with (
         HTTPServer(("127.0.0.1", 0), InstantModel) as provider,
         running(inputs, None, "--tray-actors=1") as (_, client),
@@ -28,7 +33,10 @@ def run(inputs: Inputs) -> Iterator[Figure]:
         for name in taught.models:
             client.models.add_remote(name, name, base_url=url)
         client.routes.apply({"name": "route", "trained": trained})
-        for what, asked in (("MMLU's prompts", prompts[:REQUESTS]), ("100,000 characters", long)):
+        for what, asked in (
+            ("MMLU's prompts", prompts[: inputs.size(REQUESTS, 2)]),
+            ("100,000 characters", long),
+        ):
             pairs = [
                 (wall_s(client.chat, "strong", p), wall_s(client.chat, "route", p)) for p in asked
             ]

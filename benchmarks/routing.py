@@ -1,4 +1,13 @@
-"""What learned routes save, on prompts that training never saw."""
+"""What learned routes save, on prompts that training never saw.
+
+Each figure is the mean ± SD over seeded 80/20 splits. Random routing is given hindsight and no
+margin. APGR is the share of the gap between the models that is recovered, averaged over all shares
+of strong calls; random routing has 0.5. The features were chosen by cross-validation within the
+first split's training rows, which overlap the other splits' test rows.
+
+The files have `id`, `prompt`, `score:weak` and `score:strong`, for 13,667 and 1,319 questions.
+Repeated prompts and one badly graded subject are left out.
+"""
 
 import statistics
 import time
@@ -24,15 +33,15 @@ TARGETS = {
 
 def run(inputs: Inputs) -> Iterator[Figure]:
     for name, path in {"MMLU": inputs.file(MMLU), "GSM8K": inputs.file(GSM8K)}.items():
-        yield from measure(name, read_table(path))
+        yield from measure(name, read_table(path), inputs.size(SPLITS, 2))
 
 
-def measure(name: str, table: Scores) -> Iterator[Figure]:
+def measure(name: str, table: Scores, splits: int) -> Iterator[Figure]:
     weak, strong = table.scores.mean(axis=0)
-    taught, tests = zip(*(split(table, seed) for seed in range(SPLITS)), strict=True)
+    taught, tests = zip(*(split(table, seed) for seed in range(splits)), strict=True)
     began_s = time.process_time()
     trainers = list(map(Trainer, taught))
-    training_s = (time.process_time() - began_s) / SPLITS
+    training_s = (time.process_time() - began_s) / splits
     routes = {quality: [each.route(quality)[0] for each in trainers] for quality in QUALITIES}
     for quality in QUALITIES:
         saved, kept = zip(*map(judge, routes[quality], tests), strict=True)
@@ -41,7 +50,7 @@ def measure(name: str, table: Scores) -> Iterator[Figure]:
         detail = f"± {statistics.stdev(saved):.1%}; at random {at_random}"
         yield measured(what, statistics.fmean(saved), "%", TARGETS.get(what), detail)
         what = f"{name} at {quality:.0%}: splits that keep that quality"
-        detail = f"of {SPLITS}; on average {shown(statistics.fmean(kept), '%')}"
+        detail = f"of {splits}; on average {shown(statistics.fmean(kept), '%')}"
         yield measured(
             what, sum(int(each >= quality) for each in kept), "", TARGETS.get(what), detail
         )

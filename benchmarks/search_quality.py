@@ -1,4 +1,9 @@
-"""How well a knowledge base ranks Cranfield's abstracts, with a live server's defaults."""
+"""How well a knowledge base ranks Cranfield's abstracts, with a live server's defaults.
+
+There are 225 queries and 1,400 abstracts, and each figure has its standard error. A served search
+adds feedback from the best three passages. The rate of embedding includes loading MiniLM. The
+documents have `id`, `title` and `text`, and the queries `text` and `relevant`.
+"""
 
 import math
 import statistics

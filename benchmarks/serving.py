@@ -1,4 +1,9 @@
-"""Tokens a second through the gateway, beside `transformers serve` on the same model."""
+"""Tokens a second through the gateway, beside `transformers serve` on the same model.
+
+Greedy replies of up to 64 tokens stream to the `openai` client, from each server in turn. Both have
+SmolLM2-135M, one thread and the same prompts, which share only the template's system message. The
+peer batches continuously. Each figure is the median of three rounds.
+"""
 
 import asyncio
 import os

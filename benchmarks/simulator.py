@@ -1,4 +1,8 @@
-"""How fast the hardware simulator itself runs."""
+"""How fast the hardware simulator itself runs.
+
+A collective's time includes studying its placement, and is the slowest median of eight systems,
+which cover every fabric. A serving estimate's is the slowest of three replicas.
+"""
 
 import functools
 import random
@@ -52,6 +56,7 @@ def run(inputs: Inputs) -> Iterator[Figure]:
     yield measured("Its peak memory", peak_kib * 1024, "MB", at_most(200e6))
 
     pools = [Pool(name, CATALOG[name], CLUSTER_CHIPS) for name in ONE_OF_EACH_FABRIC]
+    pools = pools[: inputs.size(None, 1)]
     ranks = np.arange(JOB_CHIPS)
     layouts = (ranks, ranks.reshape(-1, 8), ranks.reshape(-1, 8).T)
     for what, times_s in (

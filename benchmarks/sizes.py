@@ -1,23 +1,34 @@
-"""What letting the scheduler choose sizes is worth, when its predictions are wrong."""
+"""What letting the scheduler choose sizes is worth, when its predictions are wrong.
+
+A figure is the share by which the mean time from a job's submission to its end is lowered. Jobs
+arrive at random. Light and heavy load are 30% and 100% of what the fleet could finish at the sizes
+that they ask for.
+
+Fixed sizes get the same scheduler, with its choice of pool and layout and its backfill. The best
+fixed sizes multiply the jobs that could give a range by whichever of `SCALES` does best at that
+load, in hindsight. Greedy starts each job at the fastest size that is free, and never resizes it.
+
+Some things favour ranges. Short jobs get more chips, which needs each job's steps to be known,
+while fixed sizes start in order of arrival. A resize takes the published restart time, and no
+hardware fails. Heavy load is a burst, after which the queue drains.
+"""
 
 import math
 import random
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from functools import cache
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
 from statistics import fmean
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from benchmarks.harness import Figure, Inputs, Target, at_least, shown, simulated, span
+from benchmarks.support.searches import SharedSearches
 from myriad.specs.loading import load_cluster, load_job
 from myriad_kernel.core.state import ClusterState
 from myriad_modelbuilder.scheduler.scheduler import Scheduler
-from myriad_modelbuilder.scheduler.solver import Solver
 from myriad_modelbuilder.whatif.replay.engine import Replay
 from myriad_modelbuilder.whatif.replay.scenario import JobArrival, Scenario
 
-T = TypeVar("T")
-
-SEEDS, JOBS = range(5), 100
+SEEDS, JOBS = 5, 100
 LOADS = {"light": 0.3, "heavy": 1.0}
 TARGETS = {"light": at_least(0.3), "heavy": at_least(0)}
 POOL_CHIPS = 512
@@ -44,6 +55,7 @@ MEDIAN_S, SIGMA, LONGEST_S = 2 * 3600, 1.2, 48 * 3600
 # A range goes from half of those chips to four times as many. One job in five gives none.
 SCALES = (0.5, 1, 2, 4)
 FIXED_SHARE = 0.2
+SEARCHES = SharedSearches()
 
 
 class Run(NamedTuple):
@@ -54,11 +66,13 @@ class Run(NamedTuple):
 
 
 def run(inputs: Inputs) -> Iterator[Figure]:
+    seeds, play_jobs = range(inputs.size(SEEDS, 1)), partial(play, inputs)
     for name, load in LOADS.items():
-        fixed = {scale: [play(seed, load, scale) for seed in SEEDS] for scale in SCALES}
+        fixed = {scale: [play_jobs(seed, load, scale) for seed in seeds] for scale in SCALES}
         best = min(fixed, key=lambda scale: fmean(each.mean_s for each in fixed[scale]))
         joint, greedy = (
-            [play(seed, load, sizing=sizing) for seed in SEEDS] for sizing in ("joint", "greedy")
+            [play_jobs(seed, load, sizing=sizing) for seed in seeds]
+            for sizing in ("joint", "greedy")
         )
         what = f"{name.capitalize()} load: ranges against"
         yield saving(f"{what} the sizes asked for", joint, fixed[1], TARGETS[name])
@@ -91,16 +105,19 @@ def saving(
     return simulated(what, fmean(savings), "%", target, detail)
 
 
-def play(seed: int, load: float, scale: float | None = None, sizing: str = "joint") -> Run:
+def play(
+    inputs: Inputs, seed: int, load: float, scale: float | None = None, sizing: str = "joint"
+) -> Run:
     """With a `scale`, each job that could give a range asks for so many times its usual chips."""
     rng, at_s, arrivals, without_range = random.Random(seed), 0.0, [], set()
-    for number in range(1, JOBS + 1):
-        at_s += rng.expovariate(load * jobs_a_second())
-        shape = rng.choice(SHAPES)
+    shapes = SHAPES[: inputs.size(None, 1)]
+    for number in range(1, inputs.size(JOBS, 3) + 1):
+        at_s += rng.expovariate(load * jobs_a_second(shapes))
+        shape = rng.choice(shapes)
         usual = shape[1]
         chips: Any = {"min": int(usual * SCALES[0]), "max": usual * SCALES[-1]}
         steps = round(length_s(rng) / min(steps_s(shape))) or 1
-        if rng.random() < FIXED_SHARE:
+        if rng.random() < FIXED_SHARE or (inputs.quick and number == 1):
             chips = usual
             without_range.add(number)
         elif scale:
@@ -137,27 +154,11 @@ def steps_s(shape: tuple[str, int, int]) -> list[float]:
 
 
 @cache
-def jobs_a_second() -> float:
+def jobs_a_second(shapes: tuple[tuple[str, int, int], ...]) -> float:
     """That the fleet could finish at their usual sizes, if each pool ran the same mix."""
     rng = random.Random(0)
     mean_s = fmean(length_s(rng) for _ in range(100_000))
     chip_s = [
-        [shape[1] * mean_s * s / min(steps_s(shape)) for s in steps_s(shape)] for shape in SHAPES
+        [shape[1] * mean_s * s / min(steps_s(shape)) for s in steps_s(shape)] for shape in shapes
     ]
     return sum(POOL_CHIPS / fmean(in_pool) for in_pool in zip(*chip_s, strict=True))
-
-
-class _SharedSearches(Solver):
-    """Every run asks for the same layouts."""
-
-    def __init__(self) -> None:
-        self._answers: dict[Hashable, Any] = {}
-
-    def answer(self, key: Hashable, build: Callable[[], Callable[[], T]]) -> T:
-        if key not in self._answers:
-            self._answers[key] = build()()
-        answer: T = self._answers[key]
-        return answer
-
-
-SEARCHES = _SharedSearches()

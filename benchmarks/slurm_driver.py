@@ -1,4 +1,13 @@
-"""The same planned jobs on a half-full Slurm: with plain `sbatch`, and through Myriad."""
+"""The same planned jobs on a half-full Slurm: with plain `sbatch`, and through Myriad.
+
+Real Slurm 22.05 has 32 nodes of eight stand-in H100s, four under each leaf switch, with 4:1
+uplinks. Each job is submitted twice to the same state. In the first case, other jobs hold a random
+half of the nodes. In the second they hold all but four, and each ends 2 to 10 s after the submit.
+
+The step times are Myriad's own predictions for the nodes that each job got. Others' load on the
+uplinks is assumed: none, or each busy node's equal part. The program only prints the time, and all
+nodes' agents start on this one host's cores.
+"""
 
 import json
 import random
@@ -51,7 +60,9 @@ class Trial(NamedTuple):
 def run(inputs: Inputs) -> Iterator[Figure]:
     if problem := slurm_lab.problem():
         raise Missing(problem)
-    subprocess.run(slurm_lab.isolated(__name__, inputs.scratch), check=True)
+    subprocess.run(
+        slurm_lab.isolated(__name__, inputs.scratch, *inputs.size((), ("quick",))), check=True
+    )
     found = json.loads((inputs.scratch / "trials.json").read_text())
     for case, pairs in found.items():
         plain, ours = ([Trial(*pair[side]) for pair in pairs] for side in (0, 1))
@@ -175,7 +186,8 @@ def _leaf(name: str) -> int:
     return NODES.index(name) // NODES_PER_LEAF
 
 
-def _measure(folder: Path) -> dict[str, list[list[Trial]]]:
+def _measure(inputs: Inputs) -> dict[str, list[list[Trial]]]:
+    folder, jobs = inputs.scratch, JOBS[: inputs.size(None, 1)]
     leaves = [
         NODES[first : first + NODES_PER_LEAF] for first in range(0, len(NODES), NODES_PER_LEAF)
     ]
@@ -184,11 +196,11 @@ def _measure(folder: Path) -> dict[str, list[list[Trial]]]:
     trusted = {"allow_commands": ["default"], "allow_unsandboxed": ["default"]}
     cluster = {"pools": [pool | {"work_dir": str(folder / "work")}], **trusted}
     found: dict[str, list[list[Trial]]] = {"Half full": [], "Nearly full": []}
-    with running(Inputs(None, folder, folder), cluster) as (_, client):
+    with running(inputs, cluster) as (_, client):
         lab = Lab(folder, client)
-        for rng in map(random.Random, SEEDS):
+        for rng in map(random.Random, SEEDS[: inputs.size(None, 1)]):
             half = dict.fromkeys(rng.sample(NODES, len(NODES) // 2), float("inf"))
-            found["Half full"] += [lab.pair(job, half) for job in JOBS]
+            found["Half full"] += [lab.pair(job, half) for job in jobs]
             busy = rng.sample(NODES, len(NODES) - IDLE_WHEN_BUSY)
             ends_s = {node: rng.uniform(*ENDS_WALL_S) for node in busy}
             found["Nearly full"].append(lab.pair(JOBS[-1], ends_s))
@@ -196,4 +208,5 @@ def _measure(folder: Path) -> dict[str, list[list[Trial]]]:
 
 
 if __name__ == "__main__":
-    Path(sys.argv[1], "trials.json").write_text(json.dumps(_measure(Path(sys.argv[1]))))
+    given = Inputs(None, Path(sys.argv[1]), Path(sys.argv[1]), quick="quick" in sys.argv[2:])
+    (given.scratch / "trials.json").write_text(json.dumps(_measure(given)))

@@ -80,7 +80,9 @@ def growth(
     first, last = statistics.median(values[:count]), statistics.median(values[-count:])
     slope = statistics.linear_regression(minutes, values).slope
     detail = f"{shown(first, unit)} to {shown(last, unit)}; {shown(slope, unit)} a minute"
-    return measured(f"Second half hour: growth of {what}", last - first, unit, at_most(most), detail)
+    return measured(
+        f"Second half hour: growth of {what}", last - first, unit, at_most(most), detail
+    )
 
 
 def run(inputs: Inputs) -> Iterator[Figure]:
@@ -91,7 +93,7 @@ def run(inputs: Inputs) -> Iterator[Figure]:
         RealLoad(inputs, simulated.users[0], simulated.tokens["user-0"]) as real,
     ):
         steps = simulated.periods_s() | real.periods_s()
-        samples = soak(psutil.Process(server.process.pid), admin, steps, HOUR_S)
+        samples = soak(psutil.Process(server.process.pid), admin, steps, inputs.size(HOUR_S, 10))
         jobs, log = admin.jobs(), server.log.read_text()
     states = Counter(job.state for job in jobs).most_common()
     yield measured("Jobs", len(jobs), detail=", ".join(f"{n:,} {state}" for state, n in states))

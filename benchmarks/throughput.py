@@ -1,4 +1,12 @@
-"""What placing by predicted speed is worth, with Myriad's own estimator as the judge."""
+"""What placing by predicted speed is worth, with Myriad's own estimator as the judge.
+
+The workload is synthetic. Sizes and mean lengths follow the Kalos trace, scaled up to 1.5 times
+what 10,240 `kunlun-64` chips with 4:1 uplinks can do. Jobs of 32 chips or more train a dense or a
+mixture-of-experts model. The three policies get the same layouts and queue rules. Each figure
+covers 36 hours after a 12-hour warm-up.
+
+`kalos_job_sizes.csv` has `gpu_num`, `jobs` and `gpu_seconds` for each size of job.
+"""
 
 import csv
 import random
@@ -12,6 +20,7 @@ from typing import Any
 
 from benchmarks.harness import Figure, Inputs, Target, at_least, shown, simulated, span
 from benchmarks.support.clusters import kunlun
+from benchmarks.support.searches import SharedSearches
 from myriad import TrainSpec
 from myriad.specs.loading import load_cluster, load_job
 from myriad_hwsim import Layout
@@ -20,7 +29,6 @@ from myriad_kernel.core.writes import Writes
 from myriad_modelbuilder.scheduler.planning import Workload, resolve_model, shortlist
 from myriad_modelbuilder.scheduler.planning.plan_fields import plan_layout
 from myriad_modelbuilder.whatif.replay.engine import Replay
-from myriad_modelbuilder.whatif.replay.results import run_replay
 from myriad_modelbuilder.whatif.replay.scenario import JobArrival, Scenario
 
 CHIPS = 10_240
@@ -40,34 +48,34 @@ MODELS = {
     256: ("llama3-70b", "qwen3-235b-a22b"),
     32: ("llama3-8b", "qwen3-30b-a3b"),
 }
-
+# By whether the fleet is mixed.
+SEARCHES = {False: SharedSearches(), True: SharedSearches()}
 
 Totals = dict[str, float]
 
 
 def run(inputs: Inputs) -> Iterator[Figure]:
-    sizes = inputs.file("kalos_job_sizes.csv")
     runs = {
-        policy: [play(sizes, seed, policy) for seed in range(SEEDS)]
+        policy: [play(inputs, seed, policy) for seed in range(inputs.size(SEEDS, 1))]
         for policy in ("predicted", "best_fit", "first_fit")
     }
     yield compared("Chips allocated while jobs wait", runs, "allocated", at_least(0.98))
     yield compared("Uncontended bandwidth kept, by chip-time", runs, "bandwidth", at_least(0.95))
     yield compared("Training throughput, of the ideal", runs, "throughput")
-    yield from gains_over_other_policies(runs)
+    for policy, least in (("best_fit", 0), ("first_fit", 0.1)):
+        what = f"Throughput gained over `{policy}`"
+        yield gained(what, runs["predicted"], runs[policy], at_least(least))
     ours = runs["predicted"]
     solves, wins, won = (sum(each[name] for each in ours) for name in ("solves", "wins", "gain"))
     detail = f"of {solves:,} solves, and then by {shown(won / max(wins, 1), '%')}"
-    yield simulated("CP-SAT beats its greedy hint", wins / solves, "%", detail=detail)
-    free, pinned = (play(sizes, 0, "predicted", fleet) for fleet in ("free", "pinned"))
-    yield simulated("Gained on a mixed fleet by choosing layout and pool", gain(free, pinned), "%")
+    yield simulated("CP-SAT beats its greedy hint", wins / max(solves, 1), "%", detail=detail)
 
 
-def gains_over_other_policies(runs: dict[str, list[Totals]]) -> Iterator[Figure]:
-    for policy, least in (("best_fit", 0), ("first_fit", 0.1)):
-        gains = list(map(gain, runs["predicted"], runs[policy]))
-        what = f"Throughput gained over `{policy}`"
-        yield simulated(what, fmean(gains), "%", at_least(least), span(gains, "%"))
+def gained(
+    what: str, ours: list[Totals], theirs: list[Totals], target: Target | None = None
+) -> Figure:
+    gains = [a["throughput"] / b["throughput"] - 1 for a, b in zip(ours, theirs, strict=True)]
+    return simulated(what, fmean(gains), "%", target, span(gains, "%"))
 
 
 def compared(
@@ -77,10 +85,6 @@ def compared(
     ours = values.pop("predicted")
     others = (f"`{policy}` {shown(fmean(theirs), '%')}" for policy, theirs in values.items())
     return simulated(what, fmean(ours), "%", target, "; ".join((span(ours, "%"), *others)))
-
-
-def gain(ours: Totals, theirs: Totals) -> float:
-    return ours["throughput"] / theirs["throughput"] - 1
 
 
 @cache
@@ -144,14 +148,15 @@ class Meter:
 
 
 def play(
-    sizes_file: Path, seed: int, policy: str, fleet: str = "kunlun", prediction_errors: bool = False
+    inputs: Inputs, seed: int, policy: str, fleet: str = "kunlun", prediction_errors: bool = False
 ) -> Totals:
-    mixed = fleet != "kunlun"
+    mixed, sizes_file = fleet != "kunlun", inputs.file("kalos_job_sizes.csv")
     jobs = arrivals(sizes_file, seed, OFFERED_LOAD * (2 if mixed else 1), fleet != "free")
     cluster = load_cluster((MIXED if mixed else KUNLUN) | {"policy": {"placement": policy}})
     meter = Meter()
     scenario = Scenario(cluster, jobs, until_s=END_S, prediction_errors=prediction_errors)
-    replay = run_replay(scenario, seed, meter).replay
+    replay = Replay(scenario, seed, SEARCHES[mixed])
+    replay.run(meter)
     meter(replay)
     totals, solver = meter.totals, replay.scheduler.starter.record
     return {

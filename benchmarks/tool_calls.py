@@ -2,6 +2,10 @@
 
 Each function becomes an HTTP tool that changes things, so a run stops for approval after the
 model's first reply, and no request is ever sent.
+
+The model is SmolLM2-360M, and its replies are greedy. Part of the engine's prompt was chosen on 20
+of these cases. Decoding holds a call to its schema, so a reply that is not a valid call is one in
+words, or one that ran into `max_tokens` or its time limit.
 """
 
 import json
@@ -44,7 +48,7 @@ def run(inputs: Inputs) -> Iterator[Figure]:
     cluster = kunlun(64) | {"allow_hosts": ["127.0.0.1"]}
     with running(inputs, cluster, "--tray-actors=1") as (_, client):
         serve(client, "bench", str(model))
-        yield from with_one_tool(client, cases)
+        yield from with_one_tool(client, cases[: inputs.size(None, 1)])
         yield from with_several_tools(client, groups_of(cases)[: GROUPS + 1])
 
 

@@ -1,4 +1,12 @@
-"""Whether runs fit in memory, on a published sweep in which many did not."""
+"""Whether runs fit in memory, on a published sweep in which many did not.
+
+Aleph Alpha published 603 layouts of a 13B and a 65B model on A100s
+(Aleph-Alpha/NeurIPS-WANT-submission-efficient-parallelization-layouts at e13c2cb). Their licence
+keeps them out of this repository. `aleph_alpha/runs.csv` has them as a table for `myriad estimate`,
+with no `step_s` for those that ran out of memory. Their framework is not a known stack, so it is
+estimated as `pytorch`. No constant is fitted to them, but the terms of the memory model were chosen
+with them in view. The runs use several kinds of kernel, which the estimate is not told.
+"""
 
 from collections.abc import Iterator
 from statistics import fmean

@@ -1,4 +1,9 @@
-"""The job of examples/support on Banking10, and its result's accuracy as served."""
+"""The job of examples/support on Banking10, and its result's accuracy as served.
+
+It tunes SmolLM2-135M, and the gateway is then asked each test row. The defaults were chosen on 70
+of the training rows, never on the test rows. Both files have rows of `text` and `label`, for the
+ten intents of `examples/triage/app.yaml`.
+"""
 
 import time
 from collections.abc import Iterator

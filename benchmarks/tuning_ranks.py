@@ -1,4 +1,8 @@
-"""SmolLM2-135M on Banking10 in a real pool of two cores: alone, and under DDP and FSDP."""
+"""SmolLM2-135M on Banking10 in a real pool of two cores: alone, and under DDP and FSDP.
+
+The predictions are too long, since the `cpu` system's datasheet is generic, and fine-tunes do not
+correct a pool's estimates.
+"""
 
 import json
 from collections.abc import Iterator

@@ -3,11 +3,11 @@
 import importlib
 import pickle
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.harness.figures import Figure
 from benchmarks.harness.inputs import Inputs, Missing
-from benchmarks.harness.page import Row
 
 
 def main(order: Path, result: Path) -> None:
@@ -21,7 +21,7 @@ def main(order: Path, result: Path) -> None:
 def _figures(name: str, module: str, inputs: Inputs) -> list[Figure]:
     figures = []
     for figure in importlib.import_module(module).run(inputs):
-        print(f"{name}:", " · ".join(filter(None, Row.of(figure))), flush=True)
+        print(f"{name}: {replace(figure, target=None) if inputs.quick else figure}", flush=True)
         figures.append(figure)
     return figures
 

@@ -41,7 +41,7 @@ def between(least: float, most: float) -> Target:
 class Figure:
     basis: Basis
     what: str
-    """The same in every run, since README.md names figures by it."""
+    """The same in every run, quick ones included, since the page names figures by it."""
     value: float
     unit: Unit = ""
     target: Target | None = None
@@ -51,6 +51,14 @@ class Figure:
     @property
     def missed(self) -> bool:
         return self.target is not None and not self.target.least <= self.value <= self.target.most
+
+    def __str__(self) -> str:
+        parts = [self.what, shown(self.value, self.unit), self.detail, self.basis]
+        if self.target:
+            parts.append(
+                f"{'MISSES' if self.missed else 'meets'} {self.target.describe(self.unit)}"
+            )
+        return " · ".join(filter(None, parts))
 
 
 measured = partial(Figure, "measured")

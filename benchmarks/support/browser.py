@@ -17,7 +17,9 @@ _FLAGS = [
 
 
 def chromium(inputs: Inputs) -> str:
-    return inputs.program("chromium", "chromium-browser", "google-chrome")
+    return inputs.program(
+        "chromium", "chromium-headless-shell", "chromium-browser", "google-chrome"
+    )
 
 
 @contextmanager

@@ -94,6 +94,56 @@ def job(words: int) -> Iterator[str]:
     yield from (f"  - word-{n}\n" for n in range(words))
 
 
+def sweep(values: int) -> Iterator[str]:
+    yield "kind: command\ncommand: echo $N\nsweep:\n  N:\n"
+    yield from (f"    - value-{n}\n" for n in range(values))
+
+
+def topology_yaml(nodes: int) -> Iterator[str]:
+    yield "- topology: tree\n  tree:\n    switches:\n"
+    for n in range(nodes // 16):
+        yield f"      - switch: leaf{n}\n        nodes: gpu[{16 * n}-{16 * n + 15}]\n"
+    yield f"      - switch: spine\n        children: leaf[0-{nodes // 16 - 1}]\n"
+
+
+def batch_script(lines: int) -> Iterator[str]:
+    yield "#!/bin/bash\n"
+    yield from (f"#SBATCH --job-name=try-{n} -N 2 --time=1:00:00\n" for n in range(lines))
+    yield from (f"srun python train{n}.py --rank $SLURM_PROCID\n" for n in range(lines))
+
+
+def step_reports(steps: int) -> Iterator[str]:
+    return (json.dumps({"step": n + 1, "loss": 1 / (n + 1)}) + "\n" for n in range(steps))
+
+
+def megatron_log(steps: int) -> Iterator[str]:
+    figures = "elapsed time per iteration (ms): 250.0 | lm loss: 3.5"
+    return (f" iteration {n + 1}/{steps} | {figures} |\n" for n in range(steps))
+
+
+def slurm_nodes(nodes: int) -> Iterator[str]:
+    for n in range(nodes):
+        yield (
+            f"NodeName=gpu{n} CPUAlloc=8 CPUTot=96 Gres=gpu:h100:8 GresUsed=gpu:h100:1(IDX:0)"
+            f" NodeAddr=gpu{n} RealMemory=2000000 AllocMem=1000 State=MIXED Partitions=gpu\n"
+        )
+
+
+def slurm_jobs(jobs: int) -> Iterator[str]:
+    return (f"own-{n}|{n}|RUNNING|0|1800000000|gpu[{n}-{n + 7}]|None\n" for n in range(jobs))
+
+
+def slurm_topology(leaves: int) -> Iterator[str]:
+    for n in range(leaves):
+        yield f"SwitchName=leaf{n} Level=0 LinkSpeed=1 Nodes=gpu[{16 * n}-{16 * n + 15}]\n"
+
+
+def batch_requests(requests: int) -> Iterator[str]:
+    for n in range(requests):
+        body = {"model": "m", "messages": [{"role": "user", "content": f"What is {n} squared?"}]}
+        yield json.dumps({"custom_id": str(n), "body": body}) + "\n"
+
+
 def app(blocks: int) -> Iterator[str]:
     yield "name: chain\nblocks:\n"
     yield from (

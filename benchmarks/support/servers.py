@@ -30,15 +30,18 @@ def running(
         if cluster:
             Path(home, "cluster.json").write_text(json.dumps(cluster))
             options += (f"--cluster={home}/cluster.json",)
+        options += inputs.size((), ("--tray-actors=0",))
         with ChildServer(Path(home), *options) as server, server.client() as client:
             client.cluster()
             yield server, client
 
 
 @contextmanager
-def joined(client: Client, home: Path, folder: Path, cpus: int = 1) -> Iterator[None]:
+def joined(
+    client: Client, home: Path, folder: Path, cpus: int = 1, name: str = "node"
+) -> Iterator[None]:
     """This machine, as a node of the pool `lab`."""
-    options = "--pool=lab", "--name=node", f"--cpus={cpus}", f"--folder={folder}"
+    options = "--pool=lab", f"--name={name}", f"--cpus={cpus}", f"--folder={folder}"
     before = client.cluster().chips_free
     node = subprocess.Popen(
         [*MYRIAD, "join", client.cluster().address, *options],
@@ -47,7 +50,7 @@ def joined(client: Client, home: Path, folder: Path, cpus: int = 1) -> Iterator[
         stderr=subprocess.DEVNULL,
     )
     try:
-        wait_until(lambda: node.poll() is not None or client.cluster().chips_free > before)
+        wait_until(lambda: node.poll() is not None or client.cluster().chips_free >= before + cpus)
         if node.returncode is not None:
             raise RuntimeError(f"myriad join exited with {node.returncode}")
         yield

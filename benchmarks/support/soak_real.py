@@ -17,7 +17,9 @@ from benchmarks.support.models import SMALL, serve
 from benchmarks.support.soak_simulated import Steps
 from myriad import Client
 
-REPORTS = 'for n in $(seq 20); do echo "{\\"step\\": $n, \\"loss\\": 1}" >> $MYRIAD_REPORT_FILE; done'
+REPORTS = (
+    'for n in $(seq 20); do echo "{\\"step\\": $n, \\"loss\\": 1}" >> $MYRIAD_REPORT_FILE; done'
+)
 BATCH_REQUESTS = 20
 
 

@@ -67,6 +67,10 @@ class SimulatedLoad(ExitStack):
         self.lasting_job = vision.submit(on_host("seq 1500000; while sleep 1; do seq 500; done")).id
         for _ in range(STUCK_READERS // 3):
             self.enter_context(self.stalled_readers(self.lasting_job, self.lasting_run))
+        # The first forecast starts a process that stays, and that is no growth with time.
+        waiting = self.users[2].submit({"kind": "gang", "chips": 1024, "duration": 1})
+        admin.why(waiting.id)
+        admin.cancel(waiting.id)
         self.callback(lambda: [each.close() for each in self.readers])
 
     def periods_s(self) -> Steps:

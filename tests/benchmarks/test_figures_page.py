@@ -1,5 +1,4 @@
 import importlib
-import re
 from pathlib import Path
 
 import pytest
@@ -11,11 +10,18 @@ ROOT = Path(__file__).parents[2]
 PAGE = Page(ROOT)
 
 
-def test_every_benchmark_is_listed_and_has_one_table():
+def test_every_benchmark_is_listed():
     modules = {f"benchmarks.{path.stem}" for path in ROOT.glob("benchmarks/[a-z]*.py")}
     assert set(map(module_of, NAMES)) == modules
-    marked = re.findall(r"<!-- table (\S+) -->", PAGE.path.read_text("utf-8"))
-    assert sorted(marked) == sorted(PAGE.tables()) == sorted(NAMES)
+    assert {row.benchmark for row in PAGE.rows()} <= set(NAMES)
+
+
+def test_every_row_has_a_benchmark_a_basis_and_a_date():
+    text = PAGE.path.read_text("utf-8")
+    tables = text.count("\n| What |")
+    assert text.count("\n|") == len(PAGE.rows()) + 2 * tables
+    assert all(row.basis for row in PAGE.rows())
+    assert f"<!--taken-->{PAGE.taken()}<!--end-->" in text
 
 
 @pytest.mark.parametrize("name", NAMES)
