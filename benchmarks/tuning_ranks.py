@@ -1,7 +1,7 @@
 """SmolLM2-135M on Banking10 in a real pool of two cores: alone, and under DDP and FSDP.
 
-The predictions are too long, since the `cpu` system's datasheet is generic, and fine-tunes do not
-correct a pool's estimates.
+The first two are predicted from the `cpu` system's datasheet, which is generic. They then correct
+the pool's estimate for the third.
 """
 
 import json
@@ -13,6 +13,7 @@ from benchmarks.support.servers import joined, running
 
 CLUSTER = {"pools": [{"name": "lab", "driver": "ray", "system": "cpu"}]}
 STEPS = 6
+BASES = {"datasheet": "datasheet", "observed": "two runs before"}
 
 
 def run(inputs: Inputs) -> Iterator[Figure]:
@@ -35,7 +36,7 @@ def run(inputs: Inputs) -> Iterator[Figure]:
             output_of(job := client.wait(client.submit(spec | fields).id))
             assert job.plan and job.measured_step_s
             losses.append([each.values["loss"] for each in client.metrics(job.id)[1:]])
-            detail = f"{shown(job.plan.step_s, 's')} predicted from the datasheet"
+            detail = f"{shown(job.plan.step_s, 's')} predicted from the {BASES[job.plan.basis]}"
             yield measured(f"A step of {way}", job.measured_step_s, "s", detail=detail)
     apart = max(max(step) / min(step) - 1 for step in zip(*losses, strict=True))
     yield measured("The most that their losses differ at any step", apart, "%", at_most(0.001))

@@ -144,6 +144,38 @@ def batch_requests(requests: int) -> Iterator[str]:
         yield json.dumps({"custom_id": str(n), "body": body}) + "\n"
 
 
+def requirements_job(files: int) -> Iterator[str]:
+    yield "kind: command\ncommand: 'true'\nrequirements:\n"
+    yield from (f"  - r{n}.txt\n" for n in range(files))
+
+
+def comparison(variants: int) -> Iterator[str]:
+    yield "cluster: {pools: [{name: a, system: dgx-h100, chips: 32}]}\n"
+    yield "trace: trace.csv\nvariants:\n"
+    for n in range(variants):
+        yield f"  - {{name: more-{n}, pools: [{{name: a, add_cabinets: {n + 1}}}]}}\n"
+
+
+def preference_pairs(rows: int) -> Iterator[str]:
+    for n in range(rows):
+        yield json.dumps({"prompt": f"Is {n} even?", "chosen": "Yes", "rejected": "No"}) + "\n"
+
+
+def tool_calls_row(calls: int) -> Iterator[str]:
+    messages: list[object] = [{"role": "user", "content": "Count."}]
+    for id in (f"call-{n}" for n in range(calls)):
+        call = {"id": id, "type": "function", "function": {"name": "next", "arguments": "{}"}}
+        messages.append({"role": "assistant", "tool_calls": [call]})
+        messages.append({"role": "tool", "tool_call_id": id, "content": "1"})
+    messages.append({"role": "assistant", "content": "Done."})
+    tools = [{"type": "function", "function": {"name": "next"}}]
+    yield json.dumps({"messages": messages, "tools": tools}) + "\n"
+
+
+def event_stream(events: int) -> Iterator[str]:
+    return (f'data: {{"choices": [{{"delta": {{"content": "{n}"}}}}]}}\n\n' for n in range(events))
+
+
 def app(blocks: int) -> Iterator[str]:
     yield "name: chain\nblocks:\n"
     yield from (
