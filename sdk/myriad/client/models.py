@@ -49,6 +49,7 @@ class Provider(NamedTuple):
     key_variable: str
 
 
+# As https://cloud.baidu.com/doc/WENXINWORKSHOP/s/Zm2ycv77m gives it. Untried on the live service.
 PROVIDERS = {"qianfan": Provider("https://qianfan.baidubce.com/v2", "QIANFAN_API_KEY")}
 # The server reads and writes all of a model's weights, perhaps after those of others.
 _REWRITING_S = 6 * 3600.0

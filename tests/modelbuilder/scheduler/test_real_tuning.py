@@ -39,7 +39,7 @@ def tuning(tmp_path):
         parameters = int(read_shape(builtin_config(shape), shape).parameters)
         model = ResolvedModel("m@1", "chat", "m@1", parameters, None, ModelFiles(tmp_path), None)
         spec, data = (
-            load_job(TUNING | {"seq_len": 1024} | fields),
+            load_job(TUNING | {"seq_len": 1024, "learning_rate": 1e-3} | fields),
             ResolvedDataset("d@1", tmp_path / "rows", 100),
         )
         return spec.model_dump() | {"workload": workload_of(spec, model, data).model_dump()}

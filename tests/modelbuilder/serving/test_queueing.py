@@ -87,17 +87,17 @@ async def test_a_pending_job_holds_requests_briefly_and_an_ended_one_releases_th
     async with serving(started=False) as cluster:
         deployments, held = cluster.serving.deployments, cluster.ask()
         await ticks(5)
-        deployments.end_hopeless_waits()
+        deployments.refuse_overdue_requests()
         assert cluster.load.waiting == 1
         with monkeypatch.context() as patch:
             patch.setattr(deployment, "_FIRST_REPLICA_S", 0.0)
-            deployments.end_hopeless_waits()
+            deployments.refuse_overdue_requests()
         with pytest.raises(Unavailable, match="myriad why job-1"):
             await held
         held = cluster.ask()
         await ticks(5)
         cluster.ended = True
-        deployments.end_hopeless_waits()
+        deployments.refuse_overdue_requests()
         with pytest.raises(NotFound, match="no longer served"):
             await held
 

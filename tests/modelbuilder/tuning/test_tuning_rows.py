@@ -13,7 +13,7 @@ from myriad_modelbuilder.models.serving import gateway
 from myriad_modelbuilder.models.serving.engine.grammars import constraint_for
 from myriad_modelbuilder.models.serving.engine.prompts import Prompts
 from myriad_modelbuilder.models.serving.engine.vocabulary import Vocabulary
-from myriad_modelbuilder.models.tuning.rows import DataRow, RowEncoder, split
+from myriad_modelbuilder.models.tuning.rows import NumberedRow, RowEncoder, split
 from myriad_modelbuilder.models.tuning.schedule import Schedule
 from tests.modelbuilder.tuning.builders import chat, dataset
 
@@ -30,7 +30,7 @@ def encode(tokenizer, *rows, seq_len=1024, template=None):
         tokenizer = copy.copy(tokenizer)
         tokenizer.chat_template = template
     encoder = RowEncoder(tokenizer, [tokenizer.eos_token_id], seq_len)
-    return encoder.encode(DataRow(f"d@1, row {n}", row) for n, row in enumerate(rows, 1))
+    return encoder.encode(NumberedRow(f"d@1, row {n}", row) for n, row in enumerate(rows, 1))
 
 
 def answers(tokenizer, example):
@@ -153,7 +153,9 @@ def test_calls_are_learned_as_the_engine_prompts_for_them_and_allows_them(tokeni
     if kind == "control token":
         tokenizer.add_special_tokens({"additional_special_tokens": ["<tool_call>", "</tool_call>"]})
     ends, prompts = [tokenizer.eos_token_id], Prompts(tokenizer)
-    examples = RowEncoder(tokenizer, ends, 2048).encode([DataRow("", WITH_CALLS, TOOLS)]).examples
+    examples = (
+        RowEncoder(tokenizer, ends, 2048).encode([NumberedRow("", WITH_CALLS, TOOLS)]).examples
+    )
     (calling, calls), (answering, answer) = ((it, span) for it in examples for span in it.answers)
 
     def served(count):

@@ -33,7 +33,7 @@ class _Answer(NamedTuple):
     loss: float
 
 
-class _Sitting(NamedTuple):
+class _Scores(NamedTuple):
     """What one model made of the rows."""
 
     result: Evaluation
@@ -77,11 +77,11 @@ class Evaluator:
         rows = await asyncio.to_thread(questions.read_rows, self._data.path, self._places)
         await asyncio.to_thread(questions.require_gradable, self._spec.metric, rows)
         # One at a time, so that a pool with room for one model can compare several.
-        sittings = {it: await self._sit(it, rows) for it in dict.fromkeys(self._subjects)}
-        first, *others = (sittings[subject] for subject in self._subjects)
-        return [first.result, *(_compared(sitting, first) for sitting in others)]
+        by_subject = {it: await self._score(it, rows) for it in dict.fromkeys(self._subjects)}
+        first, *others = (by_subject[subject] for subject in self._subjects)
+        return [first.result, *(_compared(own, first) for own in others)]
 
-    async def _sit(self, subject: Subject, rows: questions.Rows) -> _Sitting:
+    async def _score(self, subject: Subject, rows: questions.Rows) -> _Scores:
         answers, engine = await self._answers(subject, rows)
         replies = [answer.reply if answer else None for answer in answers]
         tokens = [answer.tokens if answer else 0 for answer in answers]
@@ -94,7 +94,7 @@ class Evaluator:
         result = self._result(subject, engine, replies, figures)
         if subject.is_registered:
             await storing(self._registry.add_evaluation, self.tenant, result)
-        return _Sitting(result, scores, tokens)
+        return _Scores(result, scores, tokens)
 
     async def _answers(
         self, subject: Subject, rows: questions.Rows
@@ -207,15 +207,15 @@ class Evaluator:
         )
 
 
-def _compared(sitting: _Sitting, first: _Sitting) -> Evaluation:
-    if sitting.result.metric != "loss":
-        difference = intervals.share_gained(sitting.scores, first.scores)
-    elif sitting.tokens == first.tokens:
-        more = [own - other for own, other in zip(sitting.scores, first.scores, strict=True)]
-        difference = _loss(more, sitting.tokens)
+def _compared(own: _Scores, first: _Scores) -> Evaluation:
+    if own.result.metric != "loss":
+        difference = intervals.share_gained(own.scores, first.scores)
+    elif own.tokens == first.tokens:
+        more = [its - other for its, other in zip(own.scores, first.scores, strict=True)]
+        difference = _loss(more, own.tokens)
     else:  # With another tokenizer, a loss per token is in another unit.
-        return sitting.result
-    return sitting.result.model_copy(update=difference.fields("difference"))
+        return own.result
+    return own.result.model_copy(update=difference.fields("difference"))
 
 
 def _loss(totals: Sequence[float], tokens: Sequence[int]) -> intervals.Estimate:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Container, Coroutine
 from typing import Any, TypeVar
 
 from myriad.errors import MyriadError, Overloaded, Unavailable
+from myriad_modelbuilder.models.serving.concurrency import cancel_all
 from myriad_modelbuilder.models.serving.pool import give_way
 
 T = TypeVar("T")
@@ -40,6 +41,5 @@ async def _ended(work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
     try:
         await asyncio.wait([task])
     finally:
-        task.cancel()
-        await asyncio.gather(task, return_exceptions=True)
+        await cancel_all([task])
     return task

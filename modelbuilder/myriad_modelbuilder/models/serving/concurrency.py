@@ -14,7 +14,7 @@ async def first_of(*awaitables: Awaitable[Any]) -> None:
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     finally:
-        await _cancel(tasks)
+        await cancel_all(tasks)
     next(task for task in tasks if task in done).result()
 
 
@@ -24,7 +24,7 @@ async def all_of(*awaitables: Awaitable[Any]) -> None:
     try:
         await asyncio.gather(*tasks)
     finally:
-        await _cancel(tasks)
+        await cancel_all(tasks)
 
 
 async def merged(streams: Sequence[AsyncGenerator[T, None]]) -> AsyncGenerator[tuple[int, T], None]:
@@ -54,10 +54,10 @@ async def merged(streams: Sequence[AsyncGenerator[T, None]]) -> AsyncGenerator[t
                     raise arrival
                 yield arrival
     finally:
-        await _cancel(tasks)
+        await cancel_all(tasks)
 
 
-async def _cancel(tasks: Iterable["asyncio.Future[Any]"]) -> None:
+async def cancel_all(tasks: Iterable["asyncio.Future[Any]"]) -> None:
     for task in tasks:
         task.cancel()
     await asyncio.gather(*tasks, return_exceptions=True)

@@ -198,7 +198,7 @@ class Deployments:
         """Those of the unfinished jobs, each with its job's present spec."""
         return {job[0]: self._of_job(*job) for job in self._serving_jobs(None)}
 
-    def end_hopeless_waits(self) -> None:
+    def refuse_overdue_requests(self) -> None:
         """Also forgets the jobs that have ended."""
         known = self._deployments
         if known:
@@ -216,7 +216,8 @@ class Deployments:
         return None
 
     def endpoints(self, tenant: str) -> Iterator[Endpoint]:
-        for deployment in self._of(tenant):
+        for job in self._serving_jobs(tenant):
+            deployment = self._of_job(*job)
             load, spec = deployment.pool.load, deployment.spec
             for name, pinned in spec.models_by_name.items():
                 model = self._model(tenant, pinned)
@@ -241,6 +242,3 @@ class Deployments:
             self._deployments[job_id] = Deployment(job_id, tenant, spec, self.observers)
         self._deployments[job_id].spec = spec
         return self._deployments[job_id]
-
-    def _of(self, tenant: str) -> list[Deployment]:
-        return [self._of_job(*job) for job in self._serving_jobs(tenant)]

@@ -44,7 +44,7 @@ class Serving:
         try:
             while True:
                 await asyncio.sleep(_CHORES_EVERY_S)
-                self.deployments.end_hopeless_waits()
+                self.deployments.refuse_overdue_requests()
                 await asyncio.to_thread(self._store_usage)
         finally:
             self._store_usage()

@@ -41,35 +41,35 @@ _CHECKPOINT_SHARE = 0.05
 _LOGGED_STEPS = 20
 
 
-def tune(order: TuningRequest, rank: int = 0, scratch: Path | None = None) -> Iterator[Event]:
+def tune(request: TuningRequest, rank: int = 0, scratch: Path | None = None) -> Iterator[Event]:
     """Every rank has the same events, but only the first finishes with a result."""
-    with joined(order.gang, rank, scratch) as ranks:
-        attempt = _Attempt(order, ranks)
+    with joined(request.gang, rank, scratch) as ranks:
+        attempt = _Attempt(request, ranks)
         metrics = yield from attempt.run()
     if rank == 0:
         yield TuningFinished(attempt.save_result(), metrics)
 
 
 class _Attempt:
-    def __init__(self, order: TuningRequest, ranks: Ranks) -> None:
-        assert order.model.files and order.spec.seq_len
-        self._order, self._spec, self._ranks = order, order.spec, ranks
-        self._in_pairs = order.spec.objective == "dpo"
-        has_labels = bool((order.eval_data or order.data).labels)
-        objective = Preference(order.spec.dpo_beta) if self._in_pairs else Imitation(has_labels)
+    def __init__(self, request: TuningRequest, ranks: Ranks) -> None:
+        assert request.model.files and request.spec.seq_len
+        self._request, self._spec, self._ranks = request, request.spec, ranks
+        self._in_pairs = request.spec.objective == "dpo"
+        has_labels = bool((request.eval_data or request.data).labels)
+        objective = Preference(request.spec.dpo_beta) if self._in_pairs else Imitation(has_labels)
         with explaining_failure():
-            self._tokenizer = load_tokenizer(order.model.files.base)
-            model = trainable_model(order.model.files, order.spec, ranks)
-        self._learner = Learner(model, order.spec.seed, objective, ranks)
+            self._tokenizer = load_tokenizer(request.model.files.base)
+            model = trainable_model(request.model.files, request.spec, ranks)
+        self._learner = Learner(model, request.spec.seed, objective, ranks)
         ends = end_tokens(model, self._tokenizer)
-        encoder = RowEncoder(self._tokenizer, ends, order.spec.seq_len, self._in_pairs)
-        training, held_out = split(order.data, order.eval_data)
-        self._training = self._usable(encoder.encode(training), order.data.reference)
+        encoder = RowEncoder(self._tokenizer, ends, request.spec.seq_len, self._in_pairs)
+        training, held_out = split(request.data, request.eval_data)
+        self._training = self._usable(encoder.encode(training), request.data.reference)
         self._held_out = encoder.encode(held_out, _MOST_EVAL_TOKENS)
-        if order.eval_data:
-            self._usable(self._held_out, order.eval_data.reference)
-        self._schedule = Schedule(order.spec, len(self._training.rows))
-        self._checkpoints = Checkpoints(order.folder, self._learner)
+        if request.eval_data:
+            self._usable(self._held_out, request.eval_data.reference)
+        self._schedule = Schedule(request.spec, len(self._training.rows))
+        self._checkpoints = Checkpoints(request.folder, self._learner)
 
     def run(self) -> Generator[Event, None, dict[str, float]]:
         steps = self._schedule.steps
@@ -93,7 +93,7 @@ class _Attempt:
         return self._summary(state, after)
 
     def save_result(self) -> Path:
-        folder, base_name = self._order.folder / RESULT, self._order.model.base_reference
+        folder, base_name = self._request.folder / RESULT, self._request.model.base_reference
         weights = self._checkpoints.weights() if self._ranks.is_sharded else None
         save_model(self._learner.model, folder, weights, self._tokenizer, base_name)
         return folder
@@ -109,7 +109,7 @@ class _Attempt:
             row[0] = replace(row[0], first_margin=margin)
 
     def _unreported(self, state: TrainingState) -> Iterator[StepMeasured]:
-        known = self._order.measured_step
+        known = self._request.measured_step
         if known is None and state.before:
             yield StepMeasured(0, self._schedule.steps, state.before)
         for step in range((known or 0) + 1, state.step + 1):

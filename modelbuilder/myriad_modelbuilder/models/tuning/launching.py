@@ -93,7 +93,7 @@ class Launcher:
         assert model.files
         base = await files.fetch(model.files.base)
         adapter = await files.fetch(model.files.adapter) if model.files.adapter else None
-        order = TuningRequest(
+        request = TuningRequest(
             spec=spec.model_copy(update={"workload": None, "webhook": None, "after": ()}),
             model=replace(model, files=ModelFiles(base, adapter)),
             data=await fetched(spec.data),
@@ -102,13 +102,13 @@ class Launcher:
             measured_step=assignment.measured_step,
             gang=gang,
         )
-        variables = _VARIABLES | {REQUEST_VARIABLE: REQUEST.dump_json(order).decode()}
+        variables = _VARIABLES | {REQUEST_VARIABLE: REQUEST.dump_json(request).decode()}
         if address == LOOPBACK:  # NCCL would listen on the machine's network all the same.
             variables["NCCL_SOCKET_IFNAME"] = "lo"
         # It runs only Myriad's own code, so it asks no machine for a sandbox.
         sandbox = Sandbox(is_on=False)
         return Launch(
-            PYTHON_ARGUMENTS, order.folder, variables, address, sandbox, is_own_python=True
+            PYTHON_ARGUMENTS, request.folder, variables, address, sandbox, is_own_python=True
         )
 
     async def _relay(self, program: Program, running: asyncio.Task[Ending]) -> None:

@@ -34,16 +34,16 @@ _CUT_OFF_WAIT_S = 30.0
 
 
 def main(arguments: list[str]) -> NoReturn:
-    order = REQUEST.validate_json(os.environ[REQUEST_VARIABLE])
+    request = REQUEST.validate_json(os.environ[REQUEST_VARIABLE])
     if arguments:
-        _exit(_run_rank(order, int(arguments[0])))
-    if order.gang.tray == 0:
-        shutil.rmtree(order.folder / DRAFTS, ignore_errors=True)
-    ranks = order.gang.own_ranks
+        _exit(_run_rank(request, int(arguments[0])))
+    if request.gang.tray == 0:
+        shutil.rmtree(request.folder / DRAFTS, ignore_errors=True)
+    ranks = request.gang.own_ranks
     threads = int(os.environ.get("OMP_NUM_THREADS") or len(os.sched_getaffinity(0)))
     for name in "OMP_NUM_THREADS", "MKL_NUM_THREADS":
         os.environ[name] = str(max(threads // len(ranks), 1))
-    _exit(_run_children(ranks) if len(ranks) > 1 else _run_rank(order, ranks[0]))
+    _exit(_run_children(ranks) if len(ranks) > 1 else _run_rank(request, ranks[0]))
 
 
 def _run_children(ranks: range) -> int:
@@ -55,15 +55,15 @@ def _run_children(ranks: range) -> int:
     return 0
 
 
-def _run_rank(order: TuningRequest, rank: int) -> int:
+def _run_rank(request: TuningRequest, rank: int) -> int:
     # Private to this tray's program, and deleted after it.
     scratch = Path(os.environ[REPORT_VARIABLE]).parent
     try:
-        for event in startup.start(f"{__package__}.attempt:tune", order, rank, scratch):
+        for event in startup.start(f"{__package__}.attempt:tune", request, rank, scratch):
             if rank == 0:
-                _tell(order, event)
+                _tell(request, event)
     except MyriadError as error:
-        _leave(order, Outcome(error=str(error), reason=error.reason))
+        _leave(request, Outcome(error=str(error), reason=error.reason))
         return FAILED
     except ConnectionError as error:
         time.sleep(_CUT_OFF_WAIT_S)
@@ -72,12 +72,12 @@ def _run_rank(order: TuningRequest, rank: int) -> int:
     except Exception as error:
         traceback.print_exception(error)
         problem = f"{type(error).__name__}: {str(error)[:500]}"
-        _leave(order, Outcome(error=problem, reason="WORKER_FAILED"))
+        _leave(request, Outcome(error=problem, reason="WORKER_FAILED"))
         return FAILED
     return 0
 
 
-def _tell(order: TuningRequest, event: Event) -> None:
+def _tell(request: TuningRequest, event: Event) -> None:
     match event:
         case LogLine(line):
             print(line)
@@ -86,12 +86,12 @@ def _tell(order: TuningRequest, event: Event) -> None:
         case CheckpointSaved(step, steps):
             report(step, steps=steps, checkpoint=True)
         case TuningFinished(_, metrics):
-            _leave(order, Outcome(metrics))
+            _leave(request, Outcome(metrics))
 
 
-def _leave(order: TuningRequest, outcome: Outcome) -> None:
+def _leave(request: TuningRequest, outcome: Outcome) -> None:
     """Several of a tray's ranks may fail at once."""
-    path = order.folder / order.gang.outcome_file
+    path = request.folder / request.gang.outcome_file
     path.parent.mkdir(exist_ok=True)
     draft = path.with_suffix(f".{os.getpid()}")
     draft.write_bytes(OUTCOME.dump_json(outcome))

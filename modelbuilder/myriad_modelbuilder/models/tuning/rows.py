@@ -28,7 +28,7 @@ _Turn = tuple[list[int], list[int]]
 
 
 @dataclass(frozen=True, slots=True)
-class DataRow:
+class NumberedRow:
     # For messages, such as `tickets@2, row 7`.
     place: str
     messages: list[dict[str, Any]]
@@ -44,7 +44,7 @@ class DataRow:
 
 def split(
     data: ResolvedDataset, eval_data: ResolvedDataset | None
-) -> tuple[Iterator[DataRow], list[DataRow]]:
+) -> tuple[Iterator[NumberedRow], list[NumberedRow]]:
     """The rows to train on, and those to evaluate on in an order that is fair to cut short."""
     if eval_data:
         return _read(data), heapq.nsmallest(_MOST_EVAL_ROWS, _read(eval_data), lambda r: r.lot)
@@ -59,10 +59,10 @@ def held_out_count(questions: int) -> int:
     return count if questions >= FEWEST_ROWS_TO_SPLIT else 0
 
 
-def _read(data: ResolvedDataset) -> Iterator[DataRow]:
+def _read(data: ResolvedDataset) -> Iterator[NumberedRow]:
     with data.path.open("rb") as file:
         for number, line in enumerate(file, 1):
-            yield DataRow(f"{data.reference}, row {number:,}", **json.loads(line))
+            yield NumberedRow(f"{data.reference}, row {number:,}", **json.loads(line))
 
 
 @dataclass
@@ -91,7 +91,7 @@ class RowEncoder:
         self._encoder = TurnEncoder(tokenizer, Prompts(tokenizer), end_tokens)
         self._seq_len, self._in_pairs = seq_len, in_pairs
 
-    def encode(self, rows: Iterable[DataRow], most_tokens: float = math.inf) -> Encoded:
+    def encode(self, rows: Iterable[NumberedRow], most_tokens: float = math.inf) -> Encoded:
         """Stops at the row that reaches `most_tokens`."""
         encoded, tokens = Encoded(), 0
         for row in rows:
@@ -128,17 +128,17 @@ class RowEncoder:
             examples.append(Example(tokens, answers, len(prompt) + len(answer) > len(tokens)))
         return examples
 
-    def _answers(self, row: DataRow) -> list[_Turn]:
+    def _answers(self, row: NumberedRow) -> list[_Turn]:
         """Each of the assistant's turns, but for an opening one."""
         replies = (n for n, each in enumerate(row.messages) if n and each["role"] == "assistant")
         return [self._last_turn(row, row.messages[: n + 1]) for n in replies]
 
-    def _pair(self, row: DataRow) -> list[_Turn]:
+    def _pair(self, row: NumberedRow) -> list[_Turn]:
         assert row.rejected
         sides = row.messages, [*row.messages[:-1], row.rejected]
         return [self._last_turn(row, messages) for messages in sides]
 
-    def _last_turn(self, row: DataRow, messages: Sequence[dict[str, Any]]) -> _Turn:
+    def _last_turn(self, row: NumberedRow, messages: Sequence[dict[str, Any]]) -> _Turn:
         try:
             return self._encoder.encode(_request(messages, row.tools))
         except InvalidInput as error:

@@ -18,6 +18,7 @@ from myriad_hwsim.training import TrainingRun
 from myriad_modelbuilder.models.registry.versions import ResolvedDataset, ResolvedModel
 from myriad_modelbuilder.models.tuning.packs import GPU_PACK_TOKENS, PACK_TOKENS
 from myriad_modelbuilder.models.tuning.rows import held_out_count
+from myriad_modelbuilder.models.tuning.schedule import Schedule
 
 _FLOAT_BYTES = 4
 # Python with torch, transformers and a tokenizer. On a GPU, assumed for its driver and libraries.
@@ -48,17 +49,17 @@ def workload_of(spec: FinetuneSpec, model: ResolvedModel, data: ResolvedDataset)
     config, data_bytes = json.loads(text), data.path.stat().st_size
     sizes = _sizes(config, model)
     rows = data.rows - (0 if spec.eval_data else held_out_count(data.rows))
-    batch_rows = min(spec.global_batch, rows)
+    schedule = Schedule(spec, rows)
     most_tokens = spec.seq_len * (2 if spec.objective == "dpo" else 1)
     is_small = len(text) <= _LARGEST_CONFIG_BYTES
-    row_tokens, answer_share = _row_size(data, batch_rows, spec.objective == "dpo")
+    row_tokens, answer_share = _row_size(data, schedule.batch_rows, spec.objective == "dpo")
     rows_bytes = data_bytes * 2 + data.rows * 500
     return TuningWorkload(
         model=(is_small and _known_shape(config, model.reference)) or _usual_shape(sizes),
         row_tokens=min(math.ceil(row_tokens), most_tokens),
         answer_share=answer_share,
-        batch_rows=batch_rows,
-        steps=spec.steps or math.ceil((spec.epochs or 1) * rows / batch_rows),
+        batch_rows=schedule.batch_rows,
+        steps=schedule.steps,
         on_cpu=_needs(spec, sizes, most_tokens, _PROCESS_BYTES + rows_bytes, on_gpu=False),
         on_gpu=_needs(spec, sizes, most_tokens, _GPU_RUNTIME_BYTES, on_gpu=True),
     )

@@ -71,10 +71,10 @@ def label(
     model: Annotated[str, typer.Option(help="A name that is served.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="JSON Lines. Repeat to resume.")],
     instructions: Annotated[
-        str | None, typer.Option(help="For that model alone. The rows leave them out.")
+        str | None, typer.Option(help="For that model alone, so the rows leave them out.")
     ] = None,
     label: Annotated[
-        list[str] | None, typer.Option(help="One of the only replies allowed. Repeat it.")
+        list[str] | None, typer.Option(help="Allow only this reply. Repeat it for each.")
     ] = None,
     max_tokens: Annotated[int, typer.Option(help="For each reply.")] = 512,
     encoding: Encoding = None,

@@ -25,6 +25,8 @@ from myriad_modelbuilder.store.serving import api_files, batches, stored_respons
 
 _KINDS = {"uploaded file": api_files, "batch": batches, "stored response": stored_responses}
 _SWEEP_EVERY_S = 600.0
+# So few that no other commit waits long.
+_DELETED_AT_ONCE = 50
 # There may be millions, and each new one asks.
 _RESPONSES_SUMMED_EVERY_S = 5.0
 
@@ -56,9 +58,9 @@ class ApiStorage:
                 await asyncio.wait_for(self._sweep_due.wait(), _SWEEP_EVERY_S)
 
     async def sweep(self, now_unix_s: float) -> None:
-        await _delete(self.files, and_(api_files.c.expires_unix_s < now_unix_s, ~is_in_use()))
-        await _delete(self.batches, is_outdated(now_unix_s))
-        await _delete(self.responses, stored_responses.c.expires_unix_s < now_unix_s)
+        await self._delete_files(and_(api_files.c.expires_unix_s < now_unix_s, ~is_in_use()))
+        await self._delete_rows(batches, is_outdated(now_unix_s))
+        await self._delete_rows(stored_responses, stored_responses.c.expires_unix_s < now_unix_s)
 
     def tenants(self) -> set[str]:
         return tenants_in(self._engine, _KINDS.values())
@@ -80,18 +82,24 @@ class ApiStorage:
         self.on_batches_changed()
 
     async def delete(self, tenant: str) -> None:
-        await _delete(self.batches, batches.c.tenant == tenant)
-        await _delete(self.files, api_files.c.tenant == tenant)
-        await _delete(self.responses, stored_responses.c.tenant == tenant)
+        await self._delete_rows(batches, batches.c.tenant == tenant)
+        await self._delete_files(api_files.c.tenant == tenant)
+        await self._delete_rows(stored_responses, stored_responses.c.tenant == tenant)
+
+    async def _delete_files(self, which: ColumnElement[bool]) -> None:
+        while await asyncio.to_thread(self.files.delete_some, which):
+            pass
+
+    async def _delete_rows(self, table: Table, which: ColumnElement[bool]) -> None:
+        def delete_some() -> int:
+            some = select(table.c.id).where(which).limit(_DELETED_AT_ONCE).correlate(None)
+            with transaction(self._engine) as connection:
+                return connection.execute(table.delete().where(table.c.id.in_(some))).rowcount
+
+        while await asyncio.to_thread(delete_some):
+            pass
 
     def _bytes(self, table: Table, tenant: str) -> int:
         query = select(func.sum(table.c.size_bytes)).where(table.c.tenant == tenant)
         with transaction(self._engine) as connection:
             return int(connection.scalar(query) or 0)
-
-
-async def _delete(
-    store: FileStore | BatchStore | ResponseStore, which: ColumnElement[bool]
-) -> None:
-    while await asyncio.to_thread(store.delete_some, which):
-        pass

@@ -23,7 +23,6 @@ from myriad_modelbuilder.store.serving import api_file_parts, api_files, batches
 _MOST_UNFINISHED = 100
 # From the close of its window.
 _KEPT_S = 30 * 86400
-_DELETED_AT_ONCE = 500
 _STAGES = ("in_progress", "finalizing", "completed", "failed", "expired", "cancelling", "cancelled")
 _columns = batches.c
 
@@ -171,12 +170,6 @@ class BatchStore:
                 if status not in UNFINISHED:
                     _publish_files(connection, batch)
         return batch
-
-    def delete_some(self, which: ColumnElement[bool]) -> bool:
-        """False once there are none."""
-        some = select(_columns.id).where(which).limit(_DELETED_AT_ONCE).correlate(None)
-        with transaction(self._engine) as connection:
-            return bool(connection.execute(batches.delete().where(_columns.id.in_(some))).rowcount)
 
     def _read(self, query: Any) -> Sequence[Batch]:
         with transaction(self._engine) as connection:

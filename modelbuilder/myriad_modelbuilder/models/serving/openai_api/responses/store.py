@@ -15,7 +15,6 @@ from myriad_modelbuilder.models.serving.openai_api.ownership import is_an_id
 from myriad_modelbuilder.store.serving import stored_responses
 
 _KEPT_S = 30 * 86400
-_DELETED_AT_ONCE = 50
 _columns = stored_responses.c
 
 
@@ -56,13 +55,6 @@ class ResponseStore:
             deleted = connection.execute(stored_responses.delete().where(_own(caller, response_id)))
         if not deleted.rowcount:
             raise _not_found(response_id)
-
-    def delete_some(self, which: ColumnElement[bool]) -> bool:
-        """False once there are none."""
-        some = select(_columns.id).where(which).limit(_DELETED_AT_ONCE).correlate(None)
-        with transaction(self._engine) as connection:
-            deleted = connection.execute(stored_responses.delete().where(_columns.id.in_(some)))
-        return bool(deleted.rowcount)
 
     def _read(self, caller: Caller, response_id: str, *parts: str) -> list[Any]:
         query = select(*_columns[parts]).where(_own(caller, response_id))
