@@ -224,12 +224,13 @@ def _vllm(
                 f"--array=0-{copies - 1} SCRIPT {stage.role}"
             )
         remarks |= dict.fromkeys(launch.notes)
-        lines, flags = _exports(launch.environment), [*launch.flags, '--port "$PORT"']
+        lines = _exports(launch.environment)
+        flags = [*launch.flags, '--host "$LISTEN"', '--port "$PORT"']
         if nodes.count > 1:
             lines.append(f'[[ {_NODE_RANK} == 0 ]] || set -- --headless "$@"')
             flags += [f"--nnodes {nodes.count}", '--node-rank "$NODE_RANK"', *_master()]
         commands[stage.role] = "\n".join([*lines, _command('exec vllm serve "$MODEL"', flags)])
-    notes += [*remarks, "It answers whoever can reach its port, unless VLLM_API_KEY is set."]
+    notes += [*remarks, "It answers only its own machine, unless you set VLLM_API_KEY."]
     weights, port = weights_of(spec.model), "8000"
     if is_batch and (is_split or copies > 1):
         port = "$((8000 + SLURM_JOB_ID % 1000))"
@@ -237,7 +238,8 @@ def _vllm(
     beforehand = [
         f"[[ -v MODEL ]] || MODEL={shlex.quote(weights)}" if weights else "",
         'export MODEL="${MODEL:?give the folder or the hub id of the weights}"',
-        f"export PORT=${{PORT:-{port}}}",
+        f"export PORT=${{PORT:-{port}}} LISTEN=127.0.0.1",
+        "[[ -z ${VLLM_API_KEY:-} ]] || LISTEN=0.0.0.0",
     ]
     script = _by_role(commands) if is_split else commands["both"]
     return _Program(nodes, notes, script, "\n".join(filter(None, beforehand)), copies)

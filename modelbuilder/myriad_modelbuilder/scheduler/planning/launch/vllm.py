@@ -37,7 +37,8 @@ def vllm_launch(spec: SimulatedServeSpec, stage: StagePlan) -> Launch:
         ("--pipeline-parallel-size", stage.layout.pp or 1),
         *valued({"--data-parallel-size": stage.attention_dp if stage.attention_dp > 1 else None}),
         *switches({"--enable-expert-parallel": ep > 1}),
-        ("--max-model-len", spec.input_tokens + spec.output_tokens),
+        # The longest that the cache can hold, since the job's lengths are only typical ones.
+        ("--max-model-len", "auto"),
         *valued({"--max-num-seqs": sequences}),
         ("--max-num-batched-tokens", max(CHUNK_TOKENS, sequences or _MOST_SEQUENCES)),
         ("--gpu-memory-utilization", MEMORY_SHARE),
@@ -73,7 +74,7 @@ def _speculation_options(spec: SimulatedServeSpec, shape: ModelShape) -> list[Op
 
 def _notes(spec: SimulatedServeSpec, stage: StagePlan, shape: ModelShape) -> list[str]:
     tp, ep = stage.layout.tp or 1, stage.layout.ep or 1
-    notes = ["It refuses requests longer than the job's. To take those, give --max-model-len."]
+    notes = []
     if engine_key(spec.framework) not in ("", "vllm"):
         notes.append("The times are for another engine. For vLLM's, plan with `framework: vllm`.")
     if _quantises(stage, shape):
