@@ -211,7 +211,9 @@ def _sliding_window(fields: Fields, family: Family, layers: int) -> tuple[int, i
 
 
 def _experts(fields: Fields, family: Family, layers: int, pattern: str) -> Experts | None:
-    count = fields.count("num_experts", None if family.has_experts else 0, minimum=0)
+    # A count under a name that we do not know must not make the model a dense one.
+    has_experts = family.has_experts or fields.count("num_experts_per_tok", 0, minimum=0) > 1
+    count = fields.count("num_experts", None if has_experts else 0, minimum=0)
     if count <= 1:
         return None
     if not (expert_layers := pattern.count("E") if pattern else _expert_layers(fields, layers)):

@@ -20,6 +20,7 @@ _NAMES = {
     "eetq": "int8",
 }
 _NARROWEST_FIRST = list(_NAMES.values())
+_SKIPPED_FIELDS = ("modules_to_not_convert", "exclude_modules")
 _ATTENTION_NAMES = ("self_attn", "self_attn*", "self_attn.*", ".attn.*")
 
 
@@ -40,7 +41,7 @@ def read_quantization(settings: Fields) -> Quantization:
             "unknown. Remove that section, and give the job a precision."
         )
     precision = next(name for name in _NARROWEST_FIRST if name in formats)
-    skipped = map(str, settings.items("modules_to_not_convert"))
+    skipped = (str(it) for name in _SKIPPED_FIELDS for it in settings.items(name))
     return Quantization(
         precision,
         block=math.lcm(*(_block(it, precision) for it in (settings, *groups))),

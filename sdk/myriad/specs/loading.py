@@ -24,6 +24,8 @@ ClusterSource = ClusterSpec | Mapping[str, Any] | str | os.PathLike[str]
 
 JOB_SPEC = cast("type[JobSpec]", TaggedJobSpec)
 _DATA_SUFFIXES = (".jsonl", ".json", ".csv", ".tsv")
+# ModelOpt states a checkpoint's format in a file of its own.
+_QUANTIZATION_FILE = "hf_quant_config.json"
 _MODEL_CONFIGS = ("config.json", "adapter_config.json")
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
@@ -137,8 +139,11 @@ def _read_model(name: str, folder: Path) -> ModelSource:
 
 
 def _model_in(path: Path, name: str) -> ModelSource:
-    fields = {"name": name, "config": read_document(path).data}
-    return validate(ModelSource, fields, lambda _: str(path))
+    config = read_document(path).data
+    if path.name == "config.json" and (beside := path.with_name(_QUANTIZATION_FILE)).is_file():
+        settings = read_document(beside).data
+        config = config | {"quantization_config": settings.get("quantization", settings)}
+    return validate(ModelSource, {"name": name, "config": config}, lambda _: str(path))
 
 
 def is_other_folder(name: str, folder: Path, of_model: bool) -> bool:
@@ -163,7 +168,10 @@ def _download_config(hub_id: str) -> Path:
     from huggingface_hub import errors, hf_hub_download
 
     try:
-        return Path(hf_hub_download(hub_id, "config.json"))
+        path = Path(hf_hub_download(hub_id, "config.json"))
+        with suppress(errors.EntryNotFoundError):  # Most models have none.
+            hf_hub_download(hub_id, _QUANTIZATION_FILE, revision=path.parent.name)
+        return path
     except (errors.HfHubHTTPError, errors.HFValidationError):
         raise InvalidInput(
             f"model: the Hugging Face hub has no config.json for {hub_id!r} that you may read. "
