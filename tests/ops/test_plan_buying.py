@@ -177,6 +177,34 @@ def test_a_thin_margin_comes_with_a_layout_that_has_room(plan, used):
     assert not plan(f"{options} --json", layout=layout)["plans"][0]["warnings"]
 
 
+def test_an_order_does_not_rest_on_a_thin_margin(plan):
+    options, job = f"{H100} --chips 128 --top 1 --json", {"model": "llama3-70b", "seq_len": 8000}
+    (fastest,) = plan(options, JOB | job, global_batch=512)["plans"]
+    (sized,) = plan(f"{options} --deadline 90d", JOB | job, global_batch=512)["plans"]
+    assert fastest["warnings"] and not sized["warnings"]
+    assert fastest["step_s"] < sized["step_s"] < 1.05 * fastest["step_s"]
+    assert sized["memory_capacity_bytes"] == fastest["memory_capacity_bytes"]
+
+
+def test_a_mistake_in_a_system_file_is_placed(plan):
+    Path("own.yaml").write_text("name: dgx-h100\nprice_per_chip_hour: $2.10/hr\nnic_per_chip: 7\n")
+    with pytest.raises(InvalidInput, match=r"own\.yaml:3: nic_per_chip"):
+        plan(f"{H100} --system-file own.yaml", SERVE)
+
+
+def test_a_format_that_is_stated_beside_the_config_counts(plan):
+    Path("model").mkdir()
+    Path("model/config.json").write_text(json.dumps(builtin_config("llama3-8b")))
+    Path("model/hf_quant_config.json").write_text('{"quantization": {"quant_algo": "FP8"}}')
+    assert plan(H100, SERVE, model="model").startswith("model, fp8,")
+
+
+def test_experts_under_an_unknown_name_do_not_make_a_dense_model(plan):
+    config = builtin_config("llama3-8b") | {"expert_count": 8, "num_experts_per_tok": 2}
+    with pytest.raises(InvalidInput, match="lacks num_experts"):
+        plan(H100, SERVE, model={"name": "own", "config": config})
+
+
 def test_serving_with_no_target_holds_50_ms_and_says_so(plan):
     job = {"kind": "serve", "model": "llama3-70b", "request_rate": 8, "output_tokens": 32}
     answer = plan(f"{H100} --chips 4 --json", job)
@@ -327,13 +355,19 @@ def test_the_vllm_script_has_the_jobs_serving_settings(plan, start):
         "--tensor-parallel-size": "1",
         "--data-parallel-size": "16",
         "--max-num-seqs": "4",
-        "--max-model-len": "1280",
+        "--max-model-len": "auto",
         "--kv-cache-dtype": "auto",
         "--nnodes": "2",
         "--speculative-config": '{"method":"mtp","num_speculative_tokens":2}',
     }
     assert {flag: after(flag, given) for flag in wanted} == wanted
     assert {"--enable-expert-parallel", "--headless"} <= set(given)
+
+
+def test_the_vllm_script_answers_other_machines_only_with_a_key(plan, start):
+    script = plan(f"{H100} --emit vllm", SERVE)
+    assert after("--host", start(script, MODEL="weights")) == "127.0.0.1"
+    assert after("--host", start(script, MODEL="weights", VLLM_API_KEY="k")) == "0.0.0.0"
 
 
 def test_the_vllm_script_says_what_it_takes_for_granted(plan):

@@ -14,6 +14,7 @@ from myriad.units import parse_duration_s
 
 if TYPE_CHECKING:
     from myriad.specs.cluster import ClusterSpec
+    from myriad_hwsim import Catalog
 
 CALIBRATION_SUFFIX = ".calibration.yaml"
 
@@ -43,16 +44,27 @@ Encoding = Annotated[
 ]
 
 
-def system_overrides(files: Sequence[Path] | None = None) -> list[dict[str, Any]]:
-    """The system documents in `$MYRIAD_HOME/systems`, then those in `files`."""
-    from myriad.files.documents import read_document
-
+def system_paths(files: Sequence[Path] | None = None) -> list[Path]:
+    """The system files in `$MYRIAD_HOME/systems`, then `files`."""
     in_home = sorted(
         Home.from_environment().systems_folder.glob("*.y*ml"),
         # A calibration corrects a system that another file may define.
         key=lambda path: (path.name.endswith(CALIBRATION_SUFFIX), path),
     )
-    return [read_document(path).data for path in (*in_home, *(files or ()))]
+    return [*in_home, *(files or ())]
+
+
+def system_overrides(files: Sequence[Path] | None = None) -> list[dict[str, Any]]:
+    """Their content, for a cluster's spec."""
+    from myriad.files.documents import read_document
+
+    return [read_document(path).data for path in system_paths(files)]
+
+
+def catalog_with(files: Sequence[Path] | None) -> "Catalog":
+    from myriad_hwsim import load_catalog
+
+    return load_catalog(system_paths(files))
 
 
 def with_home_systems(spec: "ClusterSpec") -> "ClusterSpec":

@@ -8,10 +8,11 @@ from myriad.resources import Plan, StagePlan
 from myriad.specs.jobs import SimulatedServeSpec, TrainingSpec
 from myriad.units import counted, format_amount, format_duration
 from myriad_hwsim.topology import Pool
+from myriad_modelbuilder.scheduler.planning.totals import Span
 from myriad_modelbuilder.whatif.sizing.chip_counts import SizedPlan
 from myriad_modelbuilder.whatif.sizing.fleet_plans import FleetPlan
 from myriad_ops.cli.planning.plan_advice import Advice
-from myriad_ops.cli.planning.plan_comparison import Span, cost_span
+from myriad_ops.cli.planning.plan_comparison import cost_span
 from myriad_ops.cli.planning.plan_view import describe_days, format_figure, format_range, money
 from myriad_ops.reports.charts import Bar, Key, Piece
 from myriad_ops.reports.fleets import fleet_sections

@@ -24,9 +24,15 @@ _HOUR_S, _DAY_S = 3600, 86400
 
 
 class Span(NamedTuple):
-    low_s: float
-    likely_s: float
-    high_s: float
+    """An estimate, between the ends of its 80% range."""
+
+    low: float
+    likely: float
+    high: float
+
+    def is_close_to(self, other: "Span") -> bool:
+        """Roughly where the order has less than four chances in five of being right."""
+        return self.low <= other.likely <= self.high or other.low <= self.likely <= other.high
 
 
 def with_totals(
@@ -44,7 +50,7 @@ def with_totals(
         rates = (failure_rate * factor for factor in (_RATE_FACTORS[0], 1, _RATE_FACTORS[1]))
         pairs = zip(steps_s, rates, strict=True)
         span = Span(*(_elapsed_s(spec, step_s, chips, rate) for step_s, rate in pairs))
-        fields["effective_time"] = work_s / span.likely_s
+        fields["effective_time"] = work_s / span.likely
     tokens_per_s = plan.tokens_per_s * fields.get("effective_time", 1)
     shares = tuple(with_price(share, pools[share.pool]) for share in plan.shares)
     found = totals(held, tokens_per_s, span, spec.gangs)
@@ -82,13 +88,13 @@ def cost_and_power(held: Sequence[tuple[Pool, int]]) -> tuple[float, float]:
 def totals(
     held: Sequence[tuple[Pool, int]], tokens_per_s: float, span: Span | None, gangs: int = 1
 ) -> dict[str, Any]:
-    """`held` and the rate are those of one gang. Unknown figures are left out."""
+    """`held` and the rate are one gang's, and `span` is seconds. Unknown figures are left out."""
     hourly, watts = cost_and_power(held)
     found = {"cost_per_million_tokens": hourly / (tokens_per_s * _HOUR_S / 1e6)}
     if outlay := _purchase_price(held, gangs):
         found["purchase_price"] = outlay
     if span is not None:
-        found["energy_kwh"] = gangs * span.likely_s / _HOUR_S * watts / 1e3
+        found["energy_kwh"] = gangs * span.likely / _HOUR_S * watts / 1e3
         for end, whole_s in zip(("_low", "", "_high"), span, strict=True):
             found[f"days{end}"] = whole_s / _DAY_S
             found[f"cost{end}"] = gangs * whole_s / _HOUR_S * hourly

@@ -137,7 +137,7 @@ class _Search:
         return self._limits.is_on_time(plan.days) and self._affords(plan)
 
     def _cheapest_on_time(self) -> Plan | None:
-        """The fewest chips or, where they are rented, the next power of two if it saves much."""
+        """The fewest chips or, where they are rented, the next power of two if that is better."""
         if (fewest := self._fewest(_days)) is None:
             return None
         if not self._affords(fewest):  # More chips may need less recomputation.
@@ -147,7 +147,9 @@ class _Search:
         if fewest.purchase_price or not rounder or not self._will_do(rounder):
             return fewest
         saving = 1 - _chip_days(rounder) / _chip_days(fewest)
-        return rounder if saving >= _WORTHWHILE_SAVING else fewest
+        is_sure = self._limits.is_on_time
+        is_safer = is_sure(rounder.days_high) and not is_sure(fewest.days_high)
+        return rounder if saving > (0 if is_safer else _WORTHWHILE_SAVING) else fewest
 
     def _fewest(self, days_of: Callable[[Plan], float], least: int = 0) -> Plan | None:
         def meets(plan: Plan | None) -> bool:

@@ -10,8 +10,7 @@ import typer
 from myriad.errors import InvalidInput
 from myriad.files.writing import refuse_to_overwrite, replacing
 from myriad.home import Home
-from myriad_ops.cli.hardware.system_files import system_paths
-from myriad_ops.cli.inputs import CALIBRATION_SUFFIX, Encoding, SystemFiles
+from myriad_ops.cli.inputs import CALIBRATION_SUFFIX, Encoding, SystemFiles, system_paths
 from myriad_ops.cli.output import JsonFlag, note, print_json, print_table
 
 if TYPE_CHECKING:

@@ -10,8 +10,7 @@ import typer
 
 from myriad.errors import InvalidInput, MyriadError
 from myriad.units import counted, format_bytes, format_duration, parse_bytes
-from myriad_ops.cli.hardware.system_files import catalog_with
-from myriad_ops.cli.inputs import Encoding, SystemFiles
+from myriad_ops.cli.inputs import Encoding, SystemFiles, catalog_with
 from myriad_ops.cli.output import JsonFlag, print_fields, print_json, print_table
 
 if TYPE_CHECKING:

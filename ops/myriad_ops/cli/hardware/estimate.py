@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from myriad.units import counted
-from myriad_ops.cli.hardware.system_files import catalog_with
-from myriad_ops.cli.inputs import Encoding, SystemFiles
+from myriad_ops.cli.inputs import Encoding, SystemFiles, catalog_with
 from myriad_ops.cli.output import JsonFlag, note, print_json, print_table
 
 if TYPE_CHECKING:

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from myriad.units import counted, format_bytes, format_duration
-from myriad_ops.cli.hardware.system_files import catalog_with
-from myriad_ops.cli.inputs import Encoding, SystemFiles
+from myriad_ops.cli.inputs import Encoding, SystemFiles, catalog_with
 from myriad_ops.cli.output import JsonFlag, console, print_json, print_table
 
 if TYPE_CHECKING:

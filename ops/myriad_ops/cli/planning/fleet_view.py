@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from myriad.units import format_duration
 from myriad_ops.cli.output import console, print_table
-from myriad_ops.cli.planning.plan_view import describe_stage, format_figure, money
+from myriad_ops.cli.planning.plan_view import describe_stage, format_figure, money, numbered_table
 
 if TYPE_CHECKING:
     from myriad.resources import StagePlan
@@ -85,13 +85,7 @@ def fleet_tables(
         for rank, plan in enumerate(plans, 1)
         for index, stage in enumerate(plan.stages)
     ]
-    figures = [
-        (
-            [">#", *columns],
-            [[str(n), *(cell(it) for cell in columns.values())] for n, it in enumerate(plans, 1)],
-        )
-        for columns in (speed, cost)
-    ]
+    figures = [numbered_table(columns, enumerate(plans, 1)) for columns in (speed, cost)]
     return [([">#", *STAGE_COLUMNS], stages), *figures]
 
 

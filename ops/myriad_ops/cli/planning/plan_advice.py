@@ -10,6 +10,7 @@ from myriad.resources import Plan, Refusal
 from myriad.specs.jobs import ModelJobSpec, SimulatedServeSpec, TrainingSpec
 from myriad.units import counted, format_amount, format_duration
 from myriad_modelbuilder.scheduler.planning.totals import STALL_S, down_s
+from myriad_modelbuilder.scheduler.planning.workload import task_of
 from myriad_modelbuilder.whatif.sizing.chip_counts import Limits, SizedPlan
 from myriad_modelbuilder.whatif.sizing.fleet_plans import FleetPlan
 from myriad_ops.cli.planning.fleet_view import describe_demand, describe_model
@@ -30,7 +31,7 @@ from myriad_ops.cli.planning.planned_job import ASSUMED_TPOT_S
 
 _DAY_S = 86400
 _MONTH_S = 730 * 3600
-# Sixteen times the largest batch that is published, DeepSeek-V3's.
+# Far above published batches, which have tens of millions of tokens.
 _MOST_TOKENS_A_STEP = 10**9
 
 
@@ -97,12 +98,18 @@ class Advice:
         assert isinstance(spec, TrainingSpec)
         steps, batch = counted(spec.total_steps, "step"), counted(spec.global_batch, "sequence")
         work = f"{spec.precision}, {steps}, each of {batch} of {spec.seq_len:,} tokens"
-        work += f" ({_tokens(spec.total_steps * spec.global_batch * spec.seq_len)} in all)"
+        work += f" ({_in_words(spec.total_steps * spec.global_batch * spec.seq_len)} in all)"
         day = f"{last_day.day} {last_day:%B %Y}, in " if last_day else ""
         left = describe_days((deadline_s or 0) / _DAY_S)
         terms = [f" The deadline is {day}{left}."] if deadline_s else []
         terms += [f" The budget is {format_amount(budget)}."] if budget else []
-        return f"{spec.model.name}, {work}.{''.join(terms)}"
+        return f"{spec.model.name}, {work}. {self._model_size()}{''.join(terms)}"
+
+    def _model_size(self) -> str:
+        """So that a config which was misread shows at once."""
+        shape = task_of(self.spec).shape
+        active = f", of which a token uses {_in_words(shape.active_parameters)}"
+        return f"It has {_in_words(shape.parameters)} parameters{active * bool(shape.experts)}."
 
     def verdict(self) -> list[str]:
         if not self.plans:
@@ -144,6 +151,8 @@ class Advice:
         lines = [f"Plan 1: {warning}" for warning in self.plans[0].warnings]
         if lines and self.plans[0].effective_time and not self.plans[0].shares[1:]:
             lines[-1] += f" {self._fallback()}"
+        elif lines and (clear := [n for n, it in enumerate(self.plans, 1) if not it.warnings]):
+            lines[-1] += f" Plan {clear[0]} has no such warning."
         lines += [f"{_named(it).capitalize()}: {text}." for text, it in ranks.items()]
         return lines + self._about_batch()
 
@@ -160,7 +169,7 @@ class Advice:
         if not isinstance(spec, TrainingSpec):
             return []
         if (tokens := spec.global_batch * spec.seq_len) > _MOST_TOKENS_A_STEP:
-            return [f"A step has {_tokens(tokens)} tokens, as global_batch counts sequences."]
+            return [f"A step has {_in_words(tokens)} tokens, as global_batch counts sequences."]
         at_once = (best.layout.dp or 1) * (best.layout.micro_batch or 1)
         if best.shares[1:] or not spec.global_batch % at_once:
             return []
@@ -180,6 +189,11 @@ class Advice:
                 f"{format_duration(down_s(best.chips or 1))} after each, and a pause of "
                 f"{STALL_S:.0f}s for a checkpoint {every}. Spare chips are taken to be at hand."
             )
+            if task_of(self.spec).shape.experts:
+                lines.append(
+                    "Tokens are taken to spread evenly over the experts, as in published "
+                    "benchmarks. A router that favours some makes steps longer."
+                )
         if any("list price" in source for *_, source in self.prices()):
             lines.append(
                 "List prices are for renting by the hour. A long contract can cost a fraction of "
@@ -317,7 +331,7 @@ def _named(ranks: Sequence[int]) -> str:
     return f"plans {', '.join(map(str, others))} and {last}" if others else f"plan {last}"
 
 
-def _tokens(count: int) -> str:
+def _in_words(count: int) -> str:
     for name, scale in (("trillion", 1e12), ("billion", 1e9), ("million", 1e6)):
         if count >= scale:
             return f"{float(f'{count / scale:.3g}'):,g} {name}"

@@ -2,24 +2,14 @@
 
 import math
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
 
 from myriad.resources import Plan
 from myriad_hwsim.topology import Pool
+from myriad_modelbuilder.scheduler.planning.totals import Span
 
 _HOUR_S = 3600
 # Pools of one system err alike, so only a smaller difference than this leaves them level.
 _LEVEL = 0.01
-
-
-class Span(NamedTuple):
-    low: float
-    likely: float
-    high: float
-
-    def is_close_to(self, other: "Span") -> bool:
-        """Roughly where the order has less than four chances in five of being right."""
-        return self.low <= other.likely <= self.high or other.low <= self.likely <= other.high
 
 
 def time_span(plan: Plan) -> Span:

@@ -18,6 +18,7 @@ from myriad_ops.cli.planning.plan_view import (
     format_figure,
     format_range,
     money,
+    numbered_table,
     print_ranking,
     ranking_legend,
 )
@@ -27,10 +28,9 @@ _Cell = Callable[[Any], str]
 
 
 def print_advice(advice: Advice, launch: Launch | None) -> None:
-    out, plans, columns = console(), advice.plans, _columns(advice)
+    out, plans = console(), advice.plans
     out.print(f"{advice.question()} All figures are simulated.\n")
-    rows = [[n, *(cell(plan) for cell in columns.values())] for n, plan in advice.answers.items()]
-    print_table([">#", *columns], rows)
+    print_table(*numbered_table(_columns(advice), advice.answers.items()))
     _print_lines([*advice.verdict(), *advice.warnings()])
     for pool, refusal in advice.refusals:
         kind = "prefill+decode " * advice.is_fleet

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from myriad.errors import InvalidInput, MyriadError, Unavailable
-from myriad_ops.cli.inputs import read_cluster, system_overrides
+from myriad_ops.cli.inputs import read_cluster, system_paths
 from myriad_ops.cli.output import console
 from myriad_ops.cli.planning.plan_view import describe_refusal
 from myriad_ops.cli.planning.planned_job import ASSUMED_TPOT_S
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from myriad_modelbuilder.whatif.sizing.fleets import PlannedFleet
 
 _USUAL_TOP = 5
+# What a layout with memory to spare may lose against the fastest, and still be preferred.
+_PRICE_OF_ROOM = 1.05
 
 Refusals = list[tuple[str, "Refusal"]]
 
@@ -77,9 +79,20 @@ def sized_plans(
         raise InvalidInput(
             "a deadline or a budget sizes a training job. To size serving, give a request_rate."
         )
-    rank = partial(_ranked, hardware, 1)
+    rank = partial(_ranked_to_fit, hardware)
     plans, refusals = size_job(spec, hardware.pools, rank, limits, counts, hardware.is_on_offer)
     return plans, list(refusals.items())
+
+
+def _ranked_to_fit(
+    hardware: Hardware, spec: "ModelJobSpec", pools: Mapping[str, "Pool"]
+) -> "PlanRanking":
+    """An order should not rest on a layout that may not fit, if one that will is nearly as fast."""
+    ranking = _ranked(hardware, 1, spec, pools)
+    roomier = roomier_plan(spec, ranking.plans, hardware)
+    if roomier is None or roomier.step_s > _PRICE_OF_ROOM * ranking.plans[0].step_s:
+        return ranking
+    return _ranked(hardware, 1, spec.model_copy(update={"layout": roomier.layout}), pools)
 
 
 def roomier_plan(
@@ -160,7 +173,7 @@ def read_hardware(
     if cluster and systems:
         raise InvalidInput("Give either --cluster or --system, not both.")
     if systems:
-        return roomy_hardware(systems, system_overrides(system_files), specs, any_size)
+        return roomy_hardware(systems, system_paths(system_files), specs, any_size)
     if system_files:
         raise InvalidInput("--system-file goes with --system. A cluster lists its own `systems`.")
     hardware = cluster_hardware(read_cluster(cluster)) if cluster else _running_hardware()
@@ -185,7 +198,7 @@ def cluster_hardware(
 
 def roomy_hardware(
     systems: Sequence[str],
-    overrides: Sequence[Mapping[str, Any]],
+    overrides: Sequence[Path | Mapping[str, Any]],
     specs: Sequence["ModelJobSpec"],
     any_size: bool = False,
 ) -> Hardware:

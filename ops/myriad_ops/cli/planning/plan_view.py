@@ -2,9 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from string import digits
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from myriad.units import counted, format_amount, format_bytes, format_duration
 from myriad_ops.cli.output import console, print_table
@@ -66,13 +66,15 @@ def print_comparison(plan: "Plan", runner_up: "Plan | None") -> None:
 
 def ranking_tables(plans: Sequence["Plan"]) -> list[tuple[list[str], list[list[str]]]]:
     """Plans of one job in numbered tables: how each runs, where its time goes, and its cost."""
-    return [
-        (
-            [">#", *columns],
-            [[str(n), *(cell(it) for cell in columns.values())] for n, it in enumerate(plans, 1)],
-        )
-        for columns in (_SERVING_TABLES if plans[0].tpot_ms is not None else _TRAINING_TABLES)
-    ]
+    tables = _SERVING_TABLES if plans[0].tpot_ms is not None else _TRAINING_TABLES
+    return [numbered_table(columns, enumerate(plans, 1)) for columns in tables]
+
+
+def numbered_table(
+    columns: Mapping[str, Callable[[Any], str]], plans: Iterable[tuple[int, "Plan"]]
+) -> tuple[list[str], list[list[str]]]:
+    rows = [[str(number), *(cell(plan) for cell in columns.values())] for number, plan in plans]
+    return [">#", *columns], rows
 
 
 def print_ranking(plans: Sequence["Plan"]) -> None:
