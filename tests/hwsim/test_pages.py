@@ -3,28 +3,33 @@
 import dataclasses
 import re
 
-import pytest
 import yaml
 
 import myriad_hwsim
 from myriad_hwsim import load_catalog
+from myriad_hwsim.tables import estimate_table
 from tests.manual import ROOT, examples
 
+HARDWARE = (ROOT / "docs/reference/hardware.md").read_text("utf-8")
 
-@pytest.mark.parametrize(
-    ("page", "printed"),
-    [
-        ("hardware.md", "spine"),
-        ("collectives.md", "limiting_link"),
-        ("models.md", "mla"),
-        ("training-estimates.md", "True"),
-        ("inference-estimates.md", "calibrated"),
-    ],
-)
-def test_the_python_example_runs(page, printed, capsys):
-    (example,) = examples(page, "python")
+
+def test_the_python_example_runs(capsys):
+    (example,) = examples("hardware.md", "python")
     exec(example, {})
-    assert printed in capsys.readouterr().out
+    collective, step, basis = capsys.readouterr().out.splitlines()
+    assert "limiting_link" in collective and step.endswith("True") and basis == "calibrated"
+
+
+def test_the_table_is_estimated(tmp_path):
+    (table,) = examples("estimates.md", "csv")
+    (tmp_path / "runs.csv").write_text(table)
+    _, (row,) = estimate_table(tmp_path / "runs.csv", load_catalog(), None, [])
+    assert row.estimate["fits"] and abs(row.errors["step_s"]) < 0.5
+
+
+def test_the_built_in_models_that_are_named_exist():
+    named = re.findall(r"`([\w.-]+)`", HARDWARE.split("names include")[1].split("\n\n")[0])
+    assert named and set(named) <= set(myriad_hwsim.builtin_names())
 
 
 def test_the_system_files_load():
@@ -36,9 +41,9 @@ def test_the_system_files_load():
 
 
 def test_the_public_names_and_members_are_those_that_the_page_lists():
-    section = (ROOT / "docs/reference/hardware.md").read_text("utf-8").split("## The library")[1]
+    section = HARDWARE.split("### Public names")[1]
     listed = {}
-    for names, members in re.findall(r"^\| (`.*?) \|(.*)\|$", section, re.MULTILINE):
+    for names, members in re.findall(r"^- (`[^:\n]*)(.*)", section, re.MULTILINE):
         for name in re.findall(r"`(\w+)", names):
             listed[name] = set(re.findall(r"`(\w+)", members))
     assert sorted(listed) == myriad_hwsim.__all__

@@ -1,4 +1,4 @@
-"""Two- and three-dimensional tori, leased as slices: Google's TPU pods."""
+"""Two- and three-dimensional tori, leased as slices: Google's TPU pods. None is twisted."""
 
 import math
 from bisect import bisect_left

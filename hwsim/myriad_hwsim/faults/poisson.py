@@ -1,4 +1,8 @@
-"""Faults drawn at a steady rate, with the causes of Llama 3's interruptions."""
+"""Faults drawn at a steady rate, with the causes of Llama 3's interruptions.
+
+Each incident strikes one tray, and is independent of the others. So no fault of a cabinet is drawn,
+nor a network switch that cuts off many trays, and silent corruption is found like any card's fault.
+"""
 
 import math
 import random

@@ -1,5 +1,19 @@
 """Step time and memory of training runs, from physics and a few fitted constants.
 
+A step is built up from `kernels` (one chip's arithmetic and memory traffic), `traffic` and
+`experts` (what is sent, timed by the collective engine on the job's own chips, ranked tp, cp, dp,
+pp), `stage` (how much of that computation hides) and `schedule` (1F1B at the slowest stage's pace,
+with stragglers growing as the cube root of the chips). Overlap never hides a transfer that outlasts
+the computation, nor tensor parallelism across domains.
+
+Assumed throughout: Adam; packed fine-tuning data, which halves its attention; LoRA on every matrix
+but the routed experts'; and no time for loading data. A parameter takes 16 bytes (2 of weight, 2 of
+gradient and 12 of optimizer state), or 2 if it is frozen.
+
+A constant is fitted only if that helps on left-out models. The 80% range comes from leaving out
+each model for `calibrated`, each source for `extrapolated`, and each chip architecture for
+`datasheet`. `likeness` decides between the first two.
+
 `estimate_step` times one layout on one pool. For pipelines and replicas that span pools, its
 parts can be composed: a `StageTimer` and `stage_memory` for each pool, then `pipeline_step`.
 """
