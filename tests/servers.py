@@ -89,10 +89,10 @@ def eventually(condition, wall_s=180):
     return result
 
 
-def myriad(home, *arguments, **environment):
+def myriad(home, *arguments, stdin="", **environment):
     environment = os.environ | {"MYRIAD_HOME": str(home)} | environment
     with tempfile.TemporaryFile("w+") as stdout, tempfile.TemporaryFile("w+") as stderr:
-        process = forks.myriad(arguments, environment, stdout, stderr)
+        process = forks.myriad(arguments, environment, stdout, stderr, stdin)
         try:
             status = process.wait(360)
         finally:

@@ -2,9 +2,9 @@
 
 import inspect
 from collections import Counter
-from collections.abc import Iterator
-from enum import EnumType
-from typing import Any
+from collections.abc import Iterable, Iterator
+from enum import EnumType, StrEnum
+from typing import Any, cast
 
 import typer
 
@@ -79,7 +79,7 @@ def _options(command: Any) -> list[tuple[str, str]]:
             flag = "/".join([max(option.opts, key=len), *option.secondary_opts])
             flag += "…" * option.multiple
             if isinstance(kind := option.type_descriptor.annotation, EnumType):
-                flag += " " + "|".join(each.value for each in kind.__members__.values())
+                flag += " " + "|".join(map(str, cast(Iterable[StrEnum], kind)))
             elif "=" in (option.metavar or ""):
                 flag += f" {option.metavar}"
             found.append((flag, " ".join(_meaning(option).split())))
@@ -92,4 +92,4 @@ def _meaning(option: Any) -> str:
     if has_default and isinstance(option.default, int | float | str):
         default = getattr(option.default, "value", option.default)
         text += f" Default: {default:g}." if isinstance(default, float) else f" Default: {default}."
-    return text + " Required." * option.required
+    return f"{text} Required." if option.required else text

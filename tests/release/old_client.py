@@ -1,9 +1,11 @@
 """A program that knows only a release's descriptor set, and what it reads from a server."""
 
+import json
 import tarfile
 from contextlib import contextmanager
 
 import grpc
+import httpx
 from google.protobuf import descriptor_pool, json_format
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
 from google.protobuf.message_factory import GetMessageClass
@@ -21,17 +23,22 @@ _OPTIONS = "--speed=0.000001", "--tray-actors=1", "--cpus=8"
 
 
 class OldClient:
-    def __init__(self, release, channel, token):
+    def __init__(self, release, channel, home, http_url):
         pool, self._methods = descriptor_pool.DescriptorPool(), {}
         for file in FileDescriptorSet.FromString((release / "protos.binpb").read_bytes()).file:
             for service in pool.AddSerializedFile(
                 file.SerializeToString()
             ).services_by_name.values():
                 self._methods |= service.methods_by_name
-        self._channel, self._metadata = channel, [("authorization", f"Bearer {token}")]
+        self.home, self._channel, self._http_url = home, channel, http_url
+        self._metadata = [("authorization", f"Bearer {home.token_file.read_text().strip()}")]
 
     def ask(self, name, fields):
         """All the replies, of which there is one unless the method streams."""
+        if name.startswith("GET "):
+            url = self._http_url + name.removeprefix("GET ")
+            reply = httpx.get(url, headers=self._metadata, trust_env=False, timeout=120)
+            return [json.loads(line) for line in reply.raise_for_status().text.splitlines()]
         method = self._methods[name]
         request = json_format.ParseDict(fields, GetMessageClass(method.input_type)())
         call = self._channel.unary_stream(
@@ -63,7 +70,7 @@ def reopened(release, folder, url=None):
         eventually(lambda: all(admin.job(each).ready_replicas for each in serving))
         eventually(lambda: not any(getattr(j.spec, "cpus", 0) for j in admin.jobs(state="pending")))
         with grpc.insecure_channel(admin.cluster().address, CHANNEL_OPTIONS) as channel:
-            yield server, OldClient(release, channel, server.home.token_file.read_text().strip())
+            yield server, OldClient(release, channel, server.home, admin.cluster().http_url)
 
 
 def missing(then, now, path=""):

@@ -13,13 +13,14 @@ from pathlib import Path
 
 from myriad_ops.upkeep.backup import back_up
 from tests import servers
-from tests.release import surface
+from tests.ops.nodes.machines import Lab
+from tests.ops.upkeep.homes import sql
+from tests.release import json_keys, surface
 from tests.release.old_client import reopened
 from tests.release.promise import words_in_docs
-from tests.release.stocking import CLUSTER, stock
+from tests.release.stocking import CLUSTER, put_off_expiry, stock
 from tests.scored_tables import easy_and_hard, write_table
 
-STEP_TIMES = "chips,model,seq_len,global_batch,tp,pp,step_s\n8,llama3-8b,8192,64,2,1,7.4\n"
 # These describe the server that answers, and not what it has stored.
 PASSING = {"address", "http_url", "url", "speed", "nodes", "cpu_s", "etag"}
 # What a home holds only while its server runs.
@@ -33,17 +34,18 @@ def record(release, folder):
         done = servers.myriad(home, *arguments)
         assert done.returncode == 0, done.stderr
 
-    (folder / "steps.csv").write_text(STEP_TIMES)
+    (folder / "steps.csv").write_text(json_keys.STEP_TIMES)
     run("calibrate", "--system=dgx-h100", folder / "steps.csv")
     table = write_table(folder / "scores.csv", easy_and_hard())
     costs = "--cost=small=1", "--cost=large=10", "--quality=0.95"
     run("route", "train", table, *costs, "--out", folder / "route.json")
-    with servers.start(folder, CLUSTER, speed=1000, actors=1) as server:
-        tokens = stock(server, folder)
+    with Lab(folder, CLUSTER, "--speed=1000", "--tray-actors=1", "--cpus=8") as lab:
+        tokens = stock(lab, folder)
         run("app", "export", "signing", release / "exported")
+    put_off_expiry(lab.server.home)
 
     shutil.copy(folder / "route.json", release)
-    back_up(server.home, release / "backup.zip")
+    back_up(lab.server.home, release / "backup.zip")
     with tarfile.open(release / "home.tar.gz", "w:gz") as archive:
         for path in sorted(path for path in home.iterdir() if path.name not in SCRATCH):
             archive.add(path, f"home/{path.name}")
@@ -51,11 +53,14 @@ def record(release, folder):
 
     with reopened(release, folder / "again") as (server, client):
         with server.client() as admin:
-            asked = list(questions(admin))
+            asked = [*questions(admin), *gateway_questions(client)]
         answers = [
             [name, fields, lasting(name, client.ask(name, fields))] for name, fields in asked
         ]
         routes = json.loads((server.home.root / "routes.json").read_text())
+    with reopened(release, folder / "once more") as (server, _):
+        keys = list(json_keys.printed_keys(server, folder / "once more", json_keys.lines()))
+    write_lines(release / "json_keys.jsonl", keys)
     names = surface.of_product(routes)
     write_lines(release / "surface.jsonl", names.items())
     release.with_name(f"{release.name}.words").write_text(words_in_docs())
@@ -66,6 +71,9 @@ def record(release, folder):
 def questions(admin):
     for listing in ("Holds", "Models", "Datasets", "Routes", "KnowledgeBases", "Apps", "Endpoints"):
         yield f"List{listing}", {}
+    for listing in ("Reservations", "Secrets", "RemovedTenants"):
+        yield f"List{listing}", {}
+    yield "GetObservations", {}
     for name in ("GetCluster", "GetUsage", "GetModelUsage", "ListAuditEntries"):
         yield name, {}
     yield "ListTokens", {"include_ended": True}
@@ -78,15 +86,29 @@ def questions(admin):
             yield from ((name, {"id": job.id}) for name in ("WatchJob", "ListJobMetrics"))
         if job.state.ended and getattr(job.spec, "cpus", None):
             yield "ReadJobLog", {"id": job.id}
+        if job.state.ended and job.sweep:
+            yield "ListJobFiles", {"id": job.id}
+            yield "ReadJobFiles", {"id": job.id, "paths": ["out/word.txt"]}
     yield from (("GetRun", {"id": run.id}) for run in admin.apps.runs())
     yield from (("GetAppSource", {"name": "signing", "version": n}) for n in (1, 2))
     yield "ListDocuments", {"base": "notes"}
     yield "DownloadChunk", {"digest": admin.datasets.get("rows").files[0].digest}
 
 
+def gateway_questions(client):
+    for path in ("/v1/files", "/v1/batches"):
+        yield f"GET {path}", {}
+    for file in client.ask("GET /v1/files", {})[0]["data"]:
+        yield f"GET /v1/files/{file['id']}/content", {}
+    for (response,) in sql(client.home.database, "SELECT id FROM stored_responses"):
+        yield from ((f"GET /v1/responses/{response}{part}", {}) for part in ("", "/input_items"))
+
+
 def lasting(name, replies):
     """Without what a later server works out afresh: a file's size, and why a job still waits."""
     passing = PASSING | ({"size_bytes"} if name == "ListKnowledgeBases" else set())
+    if name in ("ListHolds", "ListReservations"):
+        passing |= {"start_s", "end_s"}  # They follow the dates.
     if name == "GetJob" and "end_s" not in replies[0]:
         passing |= {"reason", "refusal"}
     return without(passing, replies)

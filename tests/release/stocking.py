@@ -1,7 +1,14 @@
 """Fills a home with one of everything that Myriad stores. A new kind of thing needs a line here."""
 
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+from openai import OpenAI
+
 from tests.model_files import rows_file
-from tests.ops.upkeep.homes import write
+from tests.ops.upkeep.homes import sql, write
+from tests.real_training import small_gpt
 from tests.release.tiny_models import save_chat_model, save_embedder
 from tests.servers import eventually, gang
 
@@ -13,13 +20,20 @@ CLUSTER = {
     ],
     "tenants": [
         {"name": "default", "quota": 128},
-        {"name": "vision", "quota": {"hopper": 32}, "limit": 64},
+        {"name": "research", "quota": {"hopper": 32}, "max_time_limit": "1000d"},
+        {"name": "vision", "parent": "research", "quota": {"hopper": 32}, "limit": 64},
+        {"name": "speech", "limit_per_user": 8, "monthly_budget": {"chip_hours": 1000}},
+        {"name": "gone"},
     ],
     "policy": {"recovery_deadline": "300d"},
     "allow_commands": ["default"],
+    "allow_hosts": ["127.0.0.1"],
+    "time_zone": "Asia/Shanghai",
     # Or a later server would rightly forget it all.
     "keep_history": "36500d",
 }
+# Dates pass while a release lies in the repository.
+FAR_OFF = "2900-01-01"
 TRAINING = {"kind": "train", "model": "llama3-8b", "chips": 16, "global_batch": 32, "seq_len": 2048}
 SIGNING = """
 name: signing
@@ -55,15 +69,25 @@ output: {each: "{{ loud }}", size: "{{ size }}", told: "{{ told }}"}
 AGENT = {"model": "chat", "knowledge": ["notes"], "memory": 2, "max_tokens": 4}
 
 
-def stock(server, folder):
+def stock(lab, folder):
     """Returns the secrets of the tokens and the link that it makes."""
-    with server.client() as admin:
-        _jobs(admin, folder)
-        _models(admin, folder)
-        _apps(admin, folder, server.home)
-        _holds_and_faults(admin)
-        _unfinished_tuning(admin)
-        return _tokens(admin) | {"link": admin.apps.get("signing").url.partition("#")[2]}
+    admin = lab.client
+    _jobs(admin, folder)
+    _commands(admin, folder)
+    _models(admin, folder)
+    _gateway(admin, lab.server.home)
+    _apps(admin, folder, lab.server.home)
+    _holds_and_faults(admin)
+    _teams(lab, folder)
+    _unfinished_tuning(admin)
+    _steps_on_a_machine(lab)
+    return _tokens(admin) | {"link": admin.apps.get("signing").url.partition("#")[2]}
+
+
+def put_off_expiry(home):
+    """Of what the gateway keeps for 30 days. The server must have stopped."""
+    for table in ("stored_responses", "batches"):
+        sql(home.database, f"UPDATE {table} SET expires_unix_s = expires_unix_s + 3e10")
 
 
 def _jobs(admin, folder):
@@ -79,6 +103,8 @@ def _jobs(admin, folder):
     ):
         admin.wait(admin.submit(ending).id)
     admin.cancel(admin.submit(gang()).id)
+    ranged = TRAINING | {"chips": {"min": 8, "max": 16}, "steps": 10, "deadline": FAR_OFF}
+    admin.wait(admin.submit(ranged).id)
     endless = TRAINING | {"tokens": "1T"}
     for lasting in (
         endless | {"name": "struck", "pool": "kunlun", "elastic": True},
@@ -90,6 +116,45 @@ def _jobs(admin, folder):
     ):
         job = admin.submit(lasting)
         eventually(lambda job=job: admin.job(job.id).state == "running")
+
+
+def _commands(admin, folder):
+    admin.secrets.set("KEY", "opens")
+    write(folder / "src/lib/word.txt", "kept")
+    command = {"kind": "command", "pool": "kunlun", "memory": "100MB", "secrets": ["KEY"]}
+    report = """echo "{\\"step\\": 1, \\"loss\\": $RATE}" >> $MYRIAD_REPORT_FILE"""
+    script = f"mkdir -p out/empty; cp src/lib/word.txt out; ln -s word.txt out/link; {report}"
+    swept = {"name": "swept", "command": script, "files": [str(folder / "src")]}
+    first, _ = admin.submit(command | swept | {"sweep": {"RATE": ["0.1", "0.2"]}})
+    failing = {"name": "retried", "command": "exit 3", "retries": 1, "after": [first.sweep]}
+    with HTTPServer(("127.0.0.1", 0), _Listener) as listener:
+        threading.Thread(target=listener.handle_request).start()
+        failing |= {"resume_from": first.id, "webhook": f"http://127.0.0.1:{listener.server_port}"}
+        failed = admin.wait(admin.submit(command | failing).id)
+        eventually(lambda: admin.job(failed.id).webhook_result)
+    assert (failed.exit_status, failed.retried) == (3, 1)
+
+
+class _Listener(BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.rfile.read(int(self.headers["content-length"]))
+        self.send_response(204)
+        self.end_headers()
+
+
+def _steps_on_a_machine(lab):
+    """Last, since real jobs that name no pool would wait for the machine once it has gone."""
+    admin = lab.client
+    now = admin.cluster().spec.model_dump(exclude_unset=True)
+    real = {"name": "cores", "driver": "ray", "system": "cpu"}
+    admin.apply_cluster(now | {"pools": [*now["pools"], real]})
+    machine = lab.join("cpu01", "cores", "--cpus=1")
+    eventually(lambda: any(p.name == "cores" and p.chips_free for p in admin.cluster().pools))
+    line = '{\\"step\\": $n, \\"step_s\\": 0.4}'
+    steps = f'for n in $(seq 100); do echo "{line}"; done >> $MYRIAD_REPORT_FILE'
+    for _ in range(2):
+        assert admin.wait(admin.submit(small_gpt(command=steps)).id).state == "succeeded"
+    machine.stop()
 
 
 def _models(admin, folder):
@@ -108,6 +173,21 @@ def _models(admin, folder):
     models = [{"name": "tuned", "trained_as": "small"}, {"name": "chat", "trained_as": "large"}]
     admin.routes.apply({"name": "desk", "models": models, "trained": str(folder / "route.json")})
     admin.chat("desk", "Hello", max_tokens=2)
+    admin.models.merge("tuned@1", "merged")
+    admin.models.evaluate(["chat"], "rows", rows=2, max_tokens=2)
+
+
+def _gateway(admin, home):
+    url, token = f"{admin.cluster().http_url}/v1", home.token_file.read_text().strip()
+    body = {"model": "chat", "messages": [{"role": "user", "content": "Hi"}], "max_tokens": 2}
+    line = {"custom_id": "one", "method": "POST", "url": "/v1/chat/completions", "body": body}
+    with OpenAI(base_url=url, api_key=token) as client:
+        client.responses.create(model="chat", input="Hello", max_output_tokens=16)
+        file = client.files.create(file=("asks.jsonl", json.dumps(line).encode()), purpose="batch")
+        batch = client.batches.create(
+            input_file_id=file.id, endpoint=line["url"], completion_window="24h"
+        )
+        eventually(lambda: client.batches.retrieve(batch.id).status == "completed")
 
 
 def _apps(admin, folder, home):
@@ -135,8 +215,24 @@ def _holds_and_faults(admin):
     admin.hardware.inject_fault({"target": "small/tray-0/card-0"})
     eventually(lambda: admin.jobs(state="recovering"))
     admin.holds.create({"targets": ["kunlun/tray-30"], "note": "firmware"})
-    window = {"mode": "maintenance", "starts_in": "300d", "duration": "2h"}
+    window = {"mode": "maintenance", "at": FAR_OFF, "duration": "2h"}
     admin.holds.create({"targets": ["kunlun/tray-31"], **window})
+
+
+def _teams(lab, folder):
+    admin = lab.client
+    admin.reservations.create(
+        {"tenant": "research", "pool": "hopper", "chips": 8, "at": FAR_OFF, "duration": "2d"}
+    )
+    made = admin.tokens.create("speech", "lead", name="laptop", user="speech-lead")
+    with lab.server.client(token=made.token) as lead:
+        lead.secrets.set("OWN", "mine", shared=False)
+        lead.wait(lead.submit(gang(1, "1m", pool="kunlun")).id)
+    admin.datasets.add(folder / "rows.jsonl", tenant="gone")
+    now = admin.cluster().spec.model_dump(exclude_unset=True)
+    tenants = [each for each in CLUSTER["tenants"] if each["name"] != "gone"]
+    admin.apply_cluster(now | {"tenants": tenants}, confirm=True)
+    assert admin.tenants.removed()
 
 
 def _unfinished_tuning(admin):

@@ -15,6 +15,7 @@ from google.protobuf.descriptor_pb2 import FileDescriptorSet
 
 import myriad
 from benchmarks.support.postgres import sql as postgres_sql
+from docs.generate.commands import every_command
 from myriad.home import Home
 from myriad_modelbuilder.models.registry.remotes import Keys
 from myriad_ops.upkeep.restore import restore
@@ -22,7 +23,7 @@ from tests import servers
 from tests.databases import postgres
 from tests.manual import ROOT
 from tests.ops.upkeep.homes import contents, sql
-from tests.release import surface
+from tests.release import json_keys, surface
 from tests.release.old_client import missing, reopened, unpack
 from tests.release.promise import unannounced
 
@@ -186,6 +187,47 @@ def test_the_files_that_it_wrote_for_users_are_read(release, tmp_path):
     assert [each["model"] for each in decided] == ["small", "large"]
     assert run("app", "check", release / "exported/app")["name"] == "signing"
     assert {each["name"]: each["basis"] for each in run("systems")}["dgx-h100"] == "calibrated"
+
+
+@pytest.mark.parametrize(
+    "recorded", Path(__file__).parent.glob("*/json_keys.jsonl"), ids=lambda path: path.parent.name
+)
+def test_commands_print_the_keys_that_they_printed(recorded, tmp_path):
+    then = lines(recorded)
+    with reopened(recorded.parent, tmp_path) as (server, _):
+        now = list(json_keys.printed_keys(server, tmp_path, [line for line, _ in then]))
+    lost = [
+        f"myriad {line} no longer prints {key.rpartition('.')[2]}"
+        for (line, old), (_, new) in zip(then, now, strict=True)
+        for key in json_keys.lost(old, new)
+    ]
+    keys = {each.rpartition(" ")[2] for each in lost}
+    assert unannounced(lost, keys, (ROOT / "CHANGELOG.md").read_text("utf-8")) == []
+
+
+def test_the_next_release_would_record_every_commands_keys():
+    printing = {
+        name.removeprefix("myriad ")
+        for name, command in every_command()
+        if any("--json" in each.opts for each in command.params)
+    }
+    tried = {n for n in printing for line in json_keys.lines() if f"{line} ".startswith(f"{n} ")}
+    assert printing - tried == json_keys.UNRECORDED
+
+
+@pytest.mark.parametrize(
+    ("now", "lost"),
+    [
+        ([{"id": 1, "plan": {"days": 2, "cost": 3}, "more": 4}], []),
+        ([{"id": 1, "plan": None}], []),
+        ([{"id": 1, "plan": {"length": 2}}], ["[].plan.days"]),
+        ([{"id": 1}], ["[].plan"]),
+        ({"jobs": [{"id": 1}]}, ["[].id", "[].plan", "[].plan.days"]),
+    ],
+)
+def test_a_key_that_is_renamed_or_moved_is_lost(now, lost):
+    then = sorted(json_keys.keys_of([{"id": 1, "plan": {"days": 2}}]))
+    assert json_keys.lost(then, json_keys.keys_of(now)) == lost
 
 
 def test_a_change_to_a_proto_is_a_break_and_an_addition_is_none():

@@ -62,8 +62,10 @@ class Forked:
         self.send_signal(signal.SIGKILL)
 
 
-def myriad(arguments, environment, stdout, stderr):
-    with Path(os.devnull).open() as stdin:
+def myriad(arguments, environment, stdout, stderr, typed=""):
+    with tempfile.TemporaryFile("w+") as stdin:
+        stdin.write(typed)
+        stdin.seek(0)
         streams = [each.fileno() for each in (stdin, stdout, stderr)]
         return Forked(_address("myriad", environment), arguments, environment, streams)
 
