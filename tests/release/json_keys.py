@@ -26,10 +26,10 @@ dataset label prompts.csv --model=chat --out=labelled.jsonl --label=a --label=b
 dataset add labelled.jsonl; dataset delete labelled@1
 endpoints; chat chat Hello --max-tokens=2; model-usage
 route train scores.csv --cost=small=1 --cost=large=10 --out=route.json
-route decide route.json prompts.csv; route apply route.yaml; route list; route show desk
+route decide route.json prompts.csv; route apply plain.yaml; route list; route show desk
 route delete plain
 
-knowledge add more examples/ask/handbook --no-vectors; knowledge list; knowledge show notes
+knowledge add more ask/handbook --no-vectors; knowledge list; knowledge show notes
 knowledge search notes leave; knowledge delete more
 app new fresh --model=chat; app check fresh; app deploy fresh; app list; app show signing
 app run signing you; app approve {last[id]}; app run signing you; app reject {last[id]}
@@ -49,13 +49,14 @@ reserve --tenant=speech --pool=kunlun --chips=8 --at=2900-02-01 --for=1d; unrese
 reservations; inspect kunlun/cabinet-0; inspect kunlun/tray-0; events; diagnose small/tray-0
 fault inject nic kunlun/tray-23; repair kunlun/tray-23; backup backup.zip
 
-plan examples/train.yaml --cluster=examples/cluster.yaml
+plan train.yaml --cluster=cluster.yaml
 plan small.yaml --system=dgx-h100 --deadline=30d
-plan examples/serve.yaml --cluster=examples/cluster.yaml
-plan examples/serving/rate.yaml --cluster=examples/serving/cluster.yaml
-replay examples/backfill.yaml; import jobs examples/what-if/sacct.txt
-import topology examples/what-if/topology.conf --system=dgx-h100 --out=examples/what-if/cluster.yaml
-compare examples/what-if/what-if.yaml --seeds=2 --workers=1
+plan serve.yaml --cluster=cluster.yaml
+plan serving/rate.yaml --cluster=serving/cluster.yaml
+replay backfill.yaml; import jobs what-if/sacct.txt
+import topology what-if/topology.conf --system=dgx-h100 --chips-per-node=4
+  --out=what-if/cluster.yaml
+compare what-if/what-if.yaml --seeds=2 --workers=1
 systems; systems dgx-h100; collective all_reduce 1GB --system=dgx-h100
 estimate steps.csv; calibrate steps.csv --system=dgx-h100 --dry-run
 """
@@ -73,19 +74,20 @@ _FILES = {
     "sleeper.yaml": _COMMAND + "command: sleep 1000\ngrace: 0",
     "small.yaml": _TRAINING,
     "planned.yaml": _TRAINING + "chips: {min: 8, max: 16}",
-    "route.yaml": "name: plain\nmodels: [chat, tuned]",
+    "plain.yaml": "name: plain\nmodels: [chat, tuned]",
     "prompts.csv": "id,prompt\n1,hello weather\n2,prove this lemma\n",
     "steps.csv": STEP_TIMES,
 }
 
 
 def lines():
-    return [line.strip() for row in LINES.splitlines() for line in row.split(";") if line.strip()]
+    rows = LINES.replace("\n  ", " ").splitlines()
+    return [line.strip() for row in rows for line in row.split(";") if line.strip()]
 
 
 def printed_keys(server, folder, lines):
     """Each line, with the keys that it printed. The lines change what the server stores."""
-    shutil.copytree(ROOT / "examples", folder / "examples")
+    shutil.copytree(ROOT / "examples", folder, dirs_exist_ok=True)
     for name, text in _FILES.items():
         (folder / name).write_text(text)
     write_table(folder / "scores.csv", easy_and_hard())

@@ -18,7 +18,7 @@ from tests.ops.upkeep.homes import sql
 from tests.release import json_keys, surface
 from tests.release.old_client import reopened
 from tests.release.promise import words_in_docs
-from tests.release.stocking import CLUSTER, put_off_expiry, stock
+from tests.release.stocking import CLUSTER, set_ages, stock
 from tests.scored_tables import easy_and_hard, write_table
 
 # These describe the server that answers, and not what it has stored.
@@ -42,8 +42,9 @@ def record(release, folder):
     with Lab(folder, CLUSTER, "--speed=1000", "--tray-actors=1", "--cpus=8") as lab:
         tokens = stock(lab, folder)
         run("app", "export", "signing", release / "exported")
-    put_off_expiry(lab.server.home)
+    set_ages(lab.server.home)
 
+    (home / "jobs/ballast").unlink()
     shutil.copy(folder / "route.json", release)
     back_up(lab.server.home, release / "backup.zip")
     with tarfile.open(release / "home.tar.gz", "w:gz") as archive:
@@ -78,6 +79,7 @@ def questions(admin):
         yield name, {}
     yield "ListTokens", {"include_ended": True}
     yield "ListHardwareEvents", {}
+    yield "ListJobs", {"with_archived": True, "state": "JOB_STATE_FAILED"}
     for job in admin.jobs():
         # A real job has begun a new attempt by now.
         if job.state.ended or not getattr(job.spec, "cpus", None):

@@ -6,6 +6,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 from openai import OpenAI
 
+from myriad_kernel.store import retention
+from myriad_kernel.store.database import open_database
 from tests.model_files import rows_file
 from tests.ops.upkeep.homes import sql, write
 from tests.real_training import small_gpt
@@ -81,11 +83,14 @@ def stock(lab, folder):
     _teams(lab, folder)
     _unfinished_tuning(admin)
     _steps_on_a_machine(lab)
-    return _tokens(admin) | {"link": admin.apps.get("signing").url.partition("#")[2]}
+    return _tokens(lab.client) | {"link": lab.client.apps.get("signing").url.partition("#")[2]}
 
 
-def put_off_expiry(home):
-    """Of what the gateway keeps for 30 days. The server must have stopped."""
+def set_ages(home):
+    """Archives one job, and keeps the gateway's records from expiring. No server may be running."""
+    engine = open_database(home.database)
+    list(retention.archive(engine, [4]))
+    engine.dispose()
     for table in ("stored_responses", "batches"):
         sql(home.database, f"UPDATE {table} SET expires_unix_s = expires_unix_s + 3e10")
 
@@ -154,6 +159,11 @@ def _steps_on_a_machine(lab):
     steps = f'for n in $(seq 100); do echo "{line}"; done >> $MYRIAD_REPORT_FILE'
     for _ in range(2):
         assert admin.wait(admin.submit(small_gpt(command=steps)).id).state == "succeeded"
+    sleeper = admin.submit({"kind": "command", "command": "echo up; sleep 1000", "grace": 0})
+    eventually(lambda: "up" in "".join(admin.logs(sleeper.id)))
+    lab.stop_server()  # The job goes on, and its bill covers the outage.
+    lab.start_server()
+    lab.client.wait(lab.client.cancel(sleeper.id).id)
     machine.stop()
 
 

@@ -77,6 +77,15 @@ def test_there_is_a_release_to_check():
     assert RELEASES
 
 
+def test_the_newest_home_has_rows_in_every_table(tmp_path):
+    database = unpack(RELEASES[-1], tmp_path) / "myriad.db"
+    tables = [
+        name for (name,) in sql(database, "SELECT name FROM sqlite_master WHERE type='table'")
+    ]
+    empty = {name for name in tables if not sql(database, f"SELECT 1 FROM {name}")}
+    assert empty <= {"suspended_links"}  # Only a restore fills it.
+
+
 def test_the_protos_have_all_that_they_had(release):
     now = surface.of_protos(surface.descriptor_set())
     assert surface.breaks(surface.of_protos(protos_of(release)), now) == []
@@ -156,7 +165,7 @@ def test_stored_work_goes_on(admin):
     assert any("Leave?" in str(step.input) for step in run.steps)
     assert admin.apps.run("sorting", words=["a", "b"]).output["each"] == ["A", "B"]
 
-    jobs = admin.jobs()
+    jobs = admin.jobs(with_archived=True)
     admin.cancel(next(job.id for job in jobs if job.tenant == "vision"))
     queued = next(job.id for job in jobs if job.name == "queued")
     servers.eventually(lambda: admin.job(queued).state == "running")
