@@ -30,6 +30,8 @@ def test_a_ranks_death_ends_the_gang_and_its_checkpoint_fits_one_chip(tmp_path):
         eventually(lambda: "2 processes under FSDP" in output(job) and checkpoint.exists())
         job = eventually(lambda: (now := client.job(job.id)).measured_step_s and now)
         assert (job.layout.dp, len(job.placement)) == (2, 2) and job.step_s > 0
+        (run,) = eventually(lambda: client.observations().runs)
+        assert (run.kind, run.job_id, run.layout.sharding) == ("finetune", job.id, "fsdp")
         ranks = [psutil.Process(up["pid"]).children()[0] for up in logged(lab.server, "worker_up")]
         sockets = asked(ranks, "net_connections").values()
         assert {each.laddr.ip[-9:] for its in sockets for each in its} == {"127.0.0.1"}
