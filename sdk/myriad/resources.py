@@ -221,6 +221,8 @@ class Job(Resource):
     measured_step_s: float | None = None
     # Up to 48 of its losses, evenly spread from its first step to its latest.
     loss_curve: tuple[float, ...] = ()
+    # Likewise, what `measured_step_s` has been.
+    step_curve_s: tuple[float, ...] = ()
     # A tray that holds it up, and the evidence.
     slow_tray: str = ""
     slow_reason: str = ""

@@ -11,7 +11,7 @@ from myriad_kernel.core.attempts import Attempt
 from myriad_kernel.core.chipset import Runs
 from myriad_kernel.core.leases import Gang, Lease, Share
 from myriad_kernel.core.requests import Request
-from myriad_kernel.core.steps import LossCurve, RealTimes, StepRecord
+from myriad_kernel.core.steps import Curve, RealTimes, StepRecord
 from myriad_kernel.core.tasks import Tasks, has_replicas, tasks_of
 
 _MOST_FAILURES_KEPT = 8
@@ -100,7 +100,7 @@ class JobRecord:
     # Real jobs. `crashes` counts workers lost since it last achieved anything.
     metrics: dict[str, float] = field(default_factory=dict)
     measured_step: int | None = None
-    losses: LossCurve = ()
+    losses: Curve = ()
     steps: StepRecord | None = None
     real_times: RealTimes | None = None
     output: str = ""

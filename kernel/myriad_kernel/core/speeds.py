@@ -4,7 +4,7 @@ from myriad_kernel.core.lifecycle import Lifecycle
 from myriad_kernel.core.lost_time import lost_time
 from myriad_kernel.core.progress import ProgressRate
 from myriad_kernel.core.records import JobRecord
-from myriad_kernel.core.steps import with_loss
+from myriad_kernel.core.steps import with_point
 from myriad_kernel.core.task_messages import Measured
 from myriad_kernel.core.tray_messages import SetRate, StepsTimed
 from myriad_kernel.core.uplinks import running_traffic, shares_of
@@ -17,7 +17,7 @@ def measure(jobs: Lifecycle, job: JobRecord, report: Measured, now_s: float) -> 
     job.measured_step = job.measured_step if is_late else step
     is_curve_ahead = report.keeps_later and job.losses and step < job.losses[-1][0]
     if "loss" in values and not is_curve_ahead:
-        job.losses = with_loss(job.losses, step, values["loss"])
+        job.losses = with_point(job.losses, step, values["loss"])
     job.running.pace = ProgressRate(now_s, min(max(report.progress, 0.0), 1.0), None)
     jobs.writes.metrics.append((job.number, step, values, report.keeps_later))
     jobs.touch(job)

@@ -9,7 +9,14 @@ from myriad_kernel.core.lifecycle import Lifecycle
 from myriad_kernel.core.observations import Observation
 from myriad_kernel.core.progress import ProgressRate
 from myriad_kernel.core.records import JobRecord
-from myriad_kernel.core.steps import SLOW_FACTOR, Pace, SlowTray, StepRecord, TimedPlacement
+from myriad_kernel.core.steps import (
+    SLOW_FACTOR,
+    Pace,
+    SlowTray,
+    StepRecord,
+    TimedPlacement,
+    with_point,
+)
 from myriad_kernel.core.tasks import Training, training_of
 
 _SAMPLES_TO_OBSERVE = 3
@@ -37,6 +44,7 @@ def note_pace(jobs: Lifecycle, job: JobRecord, lease: Lease, pace: Pace, now_s: 
     if pace.step_s:
         trays = tuple(name for share in lease.shares for name in share.tray_names)
         steps.timed = TimedPlacement(trays, pace.step_s)
+        steps.curve = with_point(steps.curve, pace.step, pace.step_s)
         _foresee_end(jobs, steps, now_s)
         _name_slow_tray(jobs, job, lease, steps, now_s)
         _observe(jobs, job, lease, steps)

@@ -4,22 +4,22 @@ from dataclasses import dataclass
 
 # A tray that takes this many times as long as it should is named.
 SLOW_FACTOR = 1.3
-_MOST_LOSSES = 48
+_MOST_POINTS = 48
 # A program that runs until it is stopped may give a vast number of steps.
 _FURTHEST_END_S = 100 * 365 * 86400.0
 
-# (step, loss), about evenly spaced. Only the last may lie closer to its neighbour.
-LossCurve = tuple[tuple[int, float], ...]
+# (step, value), about evenly spaced. Only the last may lie closer to its neighbour.
+Curve = tuple[tuple[int, float], ...]
 
 
-def with_loss(curve: LossCurve, step: int, loss: float) -> LossCurve:
+def with_point(curve: Curve, step: int, value: float) -> Curve:
     """It replaces the points from that step on."""
     points = [point for point in curve if point[0] < step]
     if len(points) > 2 and points[-1][0] - points[-2][0] < points[1][0] - points[0][0]:
         points.pop()
-    if len(points) >= _MOST_LOSSES:
+    if len(points) >= _MOST_POINTS:
         points = points[::2]
-    return (*points, (step, loss))
+    return (*points, (step, value))
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +84,8 @@ class StepRecord:
     # These outlast a restart, until the program has been timed again.
     timed: TimedPlacement | None = None
     slow: SlowTray | None = None
+    # What a usual step took, as the job went on.
+    curve: Curve = ()
     # When it should end under that lease, in cluster time and in real time.
     end_s: float | None = None
     end_unix_s: float | None = None

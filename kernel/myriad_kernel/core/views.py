@@ -92,6 +92,7 @@ def _step_fields(job: JobRecord) -> dict[str, Any]:
     fields: dict[str, Any] = {"loss_curve": [loss for _, loss in job.losses]}
     if steps := job.steps:
         fields["measured_step_s"] = steps.timed and steps.timed.step_s
+        fields["step_curve_s"] = [step_s for _, step_s in steps.curve]
         fields["expected_end_unix_s"] = job.measured_end_s and steps.end_unix_s
     if steps and steps.slow:
         fields |= {"slow_tray": steps.slow.tray, "slow_reason": str(steps.slow)}

@@ -252,7 +252,7 @@ class WatchJobRequest(_message.Message):
     def __init__(self, id: _Optional[str] = ..., after_sequence: _Optional[int] = ...) -> None: ...
 
 class Job(_message.Message):
-    __slots__ = ("id", "name", "kind", "tenant", "state", "reason", "refusal", "placement", "layout", "step_s", "plan", "runner_up", "progress", "submit_s", "start_s", "end_s", "attempts", "preemptions", "restarts", "submitted_by", "owner", "spec", "lost_s", "effective_time", "metrics", "output", "ready_replicas", "folder_bytes", "waited_s", "measured_step", "measured_step_s", "loss_curve", "slow_tray", "slow_reason", "submit_unix_s", "start_unix_s", "end_unix_s", "expected_end_unix_s", "budget_warning", "clock_speed", "sweep", "variables", "retried", "exit_status", "webhook_result", "batch_script", "chips", "sizing", "resizes", "split")
+    __slots__ = ("id", "name", "kind", "tenant", "state", "reason", "refusal", "placement", "layout", "step_s", "plan", "runner_up", "progress", "submit_s", "start_s", "end_s", "attempts", "preemptions", "restarts", "submitted_by", "owner", "spec", "lost_s", "effective_time", "metrics", "output", "ready_replicas", "folder_bytes", "waited_s", "measured_step", "measured_step_s", "loss_curve", "step_curve_s", "slow_tray", "slow_reason", "submit_unix_s", "start_unix_s", "end_unix_s", "expected_end_unix_s", "budget_warning", "clock_speed", "sweep", "variables", "retried", "exit_status", "webhook_result", "batch_script", "chips", "sizing", "resizes", "split")
     class LostSEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -306,6 +306,7 @@ class Job(_message.Message):
     MEASURED_STEP_FIELD_NUMBER: _ClassVar[int]
     MEASURED_STEP_S_FIELD_NUMBER: _ClassVar[int]
     LOSS_CURVE_FIELD_NUMBER: _ClassVar[int]
+    STEP_CURVE_S_FIELD_NUMBER: _ClassVar[int]
     SLOW_TRAY_FIELD_NUMBER: _ClassVar[int]
     SLOW_REASON_FIELD_NUMBER: _ClassVar[int]
     SUBMIT_UNIX_S_FIELD_NUMBER: _ClassVar[int]
@@ -356,6 +357,7 @@ class Job(_message.Message):
     measured_step: int
     measured_step_s: float
     loss_curve: _containers.RepeatedScalarFieldContainer[float]
+    step_curve_s: _containers.RepeatedScalarFieldContainer[float]
     slow_tray: str
     slow_reason: str
     submit_unix_s: float
@@ -374,7 +376,7 @@ class Job(_message.Message):
     sizing: Sizing
     resizes: int
     split: str
-    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., kind: _Optional[str] = ..., tenant: _Optional[str] = ..., state: _Optional[_Union[JobState, str]] = ..., reason: _Optional[str] = ..., refusal: _Optional[_Union[Refusal, _Mapping]] = ..., placement: _Optional[_Iterable[_Union[TrayShare, _Mapping]]] = ..., layout: _Optional[_Union[_job_spec_pb2.Layout, _Mapping]] = ..., step_s: _Optional[float] = ..., plan: _Optional[_Union[_plan_pb2.Plan, _Mapping]] = ..., runner_up: _Optional[_Union[_plan_pb2.Plan, _Mapping]] = ..., progress: _Optional[float] = ..., submit_s: _Optional[float] = ..., start_s: _Optional[float] = ..., end_s: _Optional[float] = ..., attempts: _Optional[int] = ..., preemptions: _Optional[int] = ..., restarts: _Optional[int] = ..., submitted_by: _Optional[str] = ..., owner: _Optional[str] = ..., spec: _Optional[_Union[_job_spec_pb2.JobSpec, _Mapping]] = ..., lost_s: _Optional[_Mapping[str, float]] = ..., effective_time: _Optional[float] = ..., metrics: _Optional[_Mapping[str, float]] = ..., output: _Optional[str] = ..., ready_replicas: _Optional[int] = ..., folder_bytes: _Optional[int] = ..., waited_s: _Optional[float] = ..., measured_step: _Optional[int] = ..., measured_step_s: _Optional[float] = ..., loss_curve: _Optional[_Iterable[float]] = ..., slow_tray: _Optional[str] = ..., slow_reason: _Optional[str] = ..., submit_unix_s: _Optional[float] = ..., start_unix_s: _Optional[float] = ..., end_unix_s: _Optional[float] = ..., expected_end_unix_s: _Optional[float] = ..., budget_warning: _Optional[str] = ..., clock_speed: _Optional[float] = ..., sweep: _Optional[str] = ..., variables: _Optional[_Mapping[str, str]] = ..., retried: _Optional[int] = ..., exit_status: _Optional[int] = ..., webhook_result: _Optional[str] = ..., batch_script: _Optional[str] = ..., chips: _Optional[int] = ..., sizing: _Optional[_Union[Sizing, _Mapping]] = ..., resizes: _Optional[int] = ..., split: _Optional[str] = ...) -> None: ...
+    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., kind: _Optional[str] = ..., tenant: _Optional[str] = ..., state: _Optional[_Union[JobState, str]] = ..., reason: _Optional[str] = ..., refusal: _Optional[_Union[Refusal, _Mapping]] = ..., placement: _Optional[_Iterable[_Union[TrayShare, _Mapping]]] = ..., layout: _Optional[_Union[_job_spec_pb2.Layout, _Mapping]] = ..., step_s: _Optional[float] = ..., plan: _Optional[_Union[_plan_pb2.Plan, _Mapping]] = ..., runner_up: _Optional[_Union[_plan_pb2.Plan, _Mapping]] = ..., progress: _Optional[float] = ..., submit_s: _Optional[float] = ..., start_s: _Optional[float] = ..., end_s: _Optional[float] = ..., attempts: _Optional[int] = ..., preemptions: _Optional[int] = ..., restarts: _Optional[int] = ..., submitted_by: _Optional[str] = ..., owner: _Optional[str] = ..., spec: _Optional[_Union[_job_spec_pb2.JobSpec, _Mapping]] = ..., lost_s: _Optional[_Mapping[str, float]] = ..., effective_time: _Optional[float] = ..., metrics: _Optional[_Mapping[str, float]] = ..., output: _Optional[str] = ..., ready_replicas: _Optional[int] = ..., folder_bytes: _Optional[int] = ..., waited_s: _Optional[float] = ..., measured_step: _Optional[int] = ..., measured_step_s: _Optional[float] = ..., loss_curve: _Optional[_Iterable[float]] = ..., step_curve_s: _Optional[_Iterable[float]] = ..., slow_tray: _Optional[str] = ..., slow_reason: _Optional[str] = ..., submit_unix_s: _Optional[float] = ..., start_unix_s: _Optional[float] = ..., end_unix_s: _Optional[float] = ..., expected_end_unix_s: _Optional[float] = ..., budget_warning: _Optional[str] = ..., clock_speed: _Optional[float] = ..., sweep: _Optional[str] = ..., variables: _Optional[_Mapping[str, str]] = ..., retried: _Optional[int] = ..., exit_status: _Optional[int] = ..., webhook_result: _Optional[str] = ..., batch_script: _Optional[str] = ..., chips: _Optional[int] = ..., sizing: _Optional[_Union[Sizing, _Mapping]] = ..., resizes: _Optional[int] = ..., split: _Optional[str] = ...) -> None: ...
 
 class Sizing(_message.Message):
     __slots__ = ("summary", "choices", "deadline_s")

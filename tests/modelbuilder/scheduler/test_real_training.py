@@ -10,7 +10,7 @@ from myriad.specs.jobs import Layout
 from myriad.specs.loading import load_job
 from myriad_kernel.core import task_messages as w
 from myriad_kernel.core.clock import Stretch, Timeline
-from myriad_kernel.core.steps import Pace, SlowTray, with_loss
+from myriad_kernel.core.steps import Pace, SlowTray, with_point
 from myriad_kernel.core.tasks import with_layout_of
 from myriad_kernel.core.views import job_view
 from tests.builders import Hosted
@@ -143,9 +143,9 @@ def test_a_slow_node_is_named_by_comparing_placements():
 def test_the_loss_curve_stays_short_and_even_and_follows_a_resume():
     curve = ()
     for step in range(1, 5001):
-        curve = with_loss(curve, step, 1 / step)
+        curve = with_point(curve, step, 1 / step)
     steps = [step for step, _ in curve]
     assert 24 <= len(curve) <= 48 and (steps[0], steps[-1]) == (1, 5000)
     assert len({later - earlier for earlier, later in pairwise(steps[:-1])}) == 1
-    assert with_loss(curve, 2, 9.0) == ((1, 1.0), (2, 9.0))
+    assert with_point(curve, 2, 9.0) == ((1, 1.0), (2, 9.0))
     assert Pace(10**6, 100).progress == 1
