@@ -19,6 +19,7 @@ from myriad_kernel.drivers.simulated.actor import TrayActor
 from myriad_kernel.drivers.slurm.client import Slurm
 from myriad_kernel.drivers.tasks.actor import WorkerActor
 from myriad_kernel.store.database import migrate_kernel, transaction
+from myriad_kernel.store.job_labels import job_labels, state_counts
 from myriad_kernel.store.leadership import LeaderLock, Term, fenced_engine
 from myriad_kernel.store.postgres import parse_url
 from myriad_kernel.store.schema import holds, jobs
@@ -89,7 +90,8 @@ def test_a_nul_fails_no_commit_search_or_move(tmp_path):
             await site.send(LONG | {"name": "Needle"}, request_id="a\0b")
             await controller.cancel([controller.find(1)], "some\0one")
             await site.settled(1)
-            assert site.store.matching_job_numbers([1], "NEEDLE") == [1]
+            assert job_labels(site.store.engine, [1])[1].name == "Needle"
+            assert state_counts(site.store.engine, range(1, 3)) == {"cancelled": 1}
             assert site.store.job_number_for("default", "a\0b") == 1
             with transaction(site.store.engine) as connection:
                 move_rows(connection, jobs, "default", "other")

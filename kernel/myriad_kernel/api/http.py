@@ -54,6 +54,10 @@ def _plain_error(error: errors.MyriadError, status: int) -> Mapping[str, Any]:
     return {"error": {"message": str(error), "code": error.reason.lower()}}
 
 
+def _authorization_header(request: Request) -> str:
+    return request.headers.get("authorization", "")
+
+
 @dataclass(frozen=True)
 class GuardedRoute:
     """Needs a token. A `MyriadError` from `handle` becomes the status and a JSON error."""
@@ -67,6 +71,8 @@ class GuardedRoute:
     guests: bool = False
     audited: bool = False
     error_shape: ErrorShape = _plain_error
+    # Finds the `Bearer TOKEN` that the gate is given.
+    authorization: Callable[[Request], str] = _authorization_header
 
 
 @dataclass(frozen=True)
@@ -159,7 +165,7 @@ class _Guard:
             await response(request.scope, request.receive, send)
             return
         call.audited, call.subject = route.audited, "/".join(map(str, request.path_params.values()))
-        async with self._gate.admitting(call, request.headers.get("authorization", "")):
+        async with self._gate.admitting(call, route.authorization(request)):
             handling = route.handle(request, call.authorized(route.role, route.guests))
             response = await (serially(handling) if route.audited else handling)
             response.headers.setdefault("cache-control", "no-store")

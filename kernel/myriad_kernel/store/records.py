@@ -8,18 +8,15 @@ from typing import Any
 
 from pydantic import TypeAdapter
 from sqlalchemy import (
-    JSON,
     Connection,
     Engine,
     Select,
     Table,
     bindparam,
     case,
-    cast,
     func,
     select,
     tuple_,
-    type_coerce,
 )
 
 from myriad.resources import StepMetrics
@@ -180,24 +177,6 @@ class Store:
             found.update(row.number for row in self._read(query.order_by("number").limit(most)))
         return sorted(found)[:most]
 
-    def newest_job_numbers(
-        self, before: int, state: str | None, tenants: Collection[str] | None, most: int
-    ) -> list[int]:
-        query = _job_numbers(state, tenants).where(jobs.c.number < before)
-        return [row.number for row in self._read(query.order_by(jobs.c.number.desc()).limit(most))]
-
-    def matching_job_numbers(self, numbers: list[int], text: str) -> list[int]:
-        """Those whose id is `text`, or whose name or tenant holds it in any case. Newest first."""
-        wanted = text.casefold()
-        query = select(jobs.c.number, jobs.c.tenant, _job_name(self.engine))
-        query = query.where(jobs.c.number.in_(numbers))
-        return [
-            number
-            for number, tenant, name in self._read(query.order_by(jobs.c.number.desc()))
-            if wanted in (f"job-{number}", str(number))
-            or any(wanted in label.casefold() for label in (tenant, name or ""))
-        ]
-
     def events(self, job: int, after: int, most: int | None = None) -> list[EventRecord]:
         query = select(job_events).where(job_events.c.job == job, job_events.c.sequence > after)
         rows = self._read(query.order_by(job_events.c.sequence).limit(most))
@@ -270,18 +249,7 @@ def _was_stored(connection: Connection, clock: dict[str, Any]) -> bool:
     return not connection.execute(cluster.update().where(is_another), clock).rowcount
 
 
-def _job_name(engine: Engine) -> Any:
-    """Reading only this field is many times faster than parsing whole records."""
-    if engine.dialect.name == "sqlite":
-        return type_coerce(jobs.c.record, JSON)["spec", "name"].as_string()
-    # PostgreSQL reads no JSON that has a NUL anywhere in it.
-    readable = func.replace(jobs.c.record, r"\u0000", r"\ufffd")
-    return cast(readable, JSON)["spec", "name"].as_string()
-
-
-def _job_numbers(
-    state: str | None, tenants: Collection[str] | None, table: Table = jobs
-) -> Select[Any]:
+def _job_numbers(state: str | None, tenants: Collection[str] | None, table: Table) -> Select[Any]:
     query = select(table.c.number)
     if state:
         query = query.where(table.c.state == state)

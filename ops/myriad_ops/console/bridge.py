@@ -27,11 +27,11 @@ _BRIDGED = {
         "CancelRun",
     ),
     "ClusterService": ("GetCluster", "GetUsage", "ListHolds"),
-    "HardwareService": ("Diagnose",),
+    "HardwareService": ("Diagnose", "InspectHardware"),
     "InferenceService": ("ListEndpoints", "GetModelUsage"),
     "JobService": (
         "GetJob",
-        "CancelJob",
+        "CancelJobs",
         "UpdateJob",
         "RequeueJob",
         "WatchJob",

@@ -16,6 +16,7 @@ from myriad_kernel.controller import Controller
 from myriad_kernel.core.chipset import ChipSet, union
 from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.state import ClusterState
+from myriad_kernel.drivers.node.hardware.stacks import STACKS, Stack
 
 # The others are known by their ids until one is opened.
 _MOST_JOBS_NAMED = 300
@@ -26,7 +27,7 @@ async def floor_plan(controller: Controller, caller: Caller) -> dict[str, Any]:
     """Other tenants' jobs are only part of `leased`, which hides even where one of them ends."""
     controller.settle()
     state, now_s = controller.state, controller.clock.now_s
-    conditions = _conditions(state, now_s, caller)
+    conditions = conditions_of(state, now_s, caller)
     pools = {name: _pool(state, name, conditions) for name in state.inventory.pools}
     tenants = {name: index for index, name in enumerate(filter(caller.may_see, state.accounts))}
     chips_of: dict[JobRecord, int] = {}
@@ -49,11 +50,16 @@ async def floor_plan(controller: Controller, caller: Caller) -> dict[str, Any]:
     }
 
 
-def _conditions(state: ClusterState, now_s: float, caller: Caller) -> dict[str, ChipSet]:
+def conditions_of(state: ClusterState, now_s: float, caller: Caller) -> dict[str, ChipSet]:
+    """Only admins are told why chips are out of service."""
+    holds = [hold for hold in state.holds.values() if hold.start_s <= now_s < hold.end_s]
+    held = union(state.hold_chips[hold.number] for hold in holds if not hold.booking)
     known = {
-        "leased": state.leased | state.occupied,
+        "leased": state.leased,
+        "occupied": state.occupied,
         "spare": state.spares,
-        "out": state.out_of_service(now_s),
+        "reserved": union(state.hold_chips[hold.number] for hold in holds if hold.booking),
+        "out": state.health.unusable | held,
         "absent": union(state.inventory.chips_in.values()) & ~state.inventory.all,
     }
     if caller.role is not Role.ADMIN:
@@ -73,6 +79,8 @@ def _conditions(state: ClusterState, now_s: float, caller: Caller) -> dict[str, 
 
 def _pool(state: ClusterState, name: str, conditions: dict[str, ChipSet]) -> dict[str, Any]:
     pool = state.inventory.pools[name]
+    # Slurm's nodes are not read, and cores have no readings of their own.
+    has_cards = name not in state.queueing_pools and STACKS.get(pool.system.stack, Stack()).gpus
     return {
         "name": name,
         "system": pool.system.title,
@@ -81,6 +89,7 @@ def _pool(state: ClusterState, name: str, conditions: dict[str, ChipSet]) -> dic
         "cabinet_chips": pool.system.chips_per_cabinet,
         # The name of each tray, in a real pool.
         "nodes": None if pool.nodes is None else [node.name for node in pool.nodes],
+        "has_sensors": pool.nodes is None or has_cards,
         "full_tray_watts": pool.system.chips_per_tray * pool.system.watts_per_chip,
         "sets": {key: edges(state.inventory.within(name, it)) for key, it in conditions.items()},
         # Four numbers for each run: its first chip, its length, its job and its tenant.

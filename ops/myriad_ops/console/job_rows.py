@@ -4,25 +4,24 @@ import asyncio
 import heapq
 from itertools import islice
 from operator import attrgetter
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from myriad.resources import JobState
 from myriad.validation import Name, Spec
 from myriad_kernel.access import Caller
+from myriad_kernel.api.job_selection import listed_tenants
 from myriad_kernel.api.jobs import redact
 from myriad_kernel.controller import Controller
 from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.views import job_dates
-from myriad_kernel.store.records import Store
+from myriad_kernel.store.job_labels import Label
+from myriad_ops.console.history import LAST_NUMBER, History, Page, Test
+from myriad_ops.console.slurm_jobs import slurm_job
 
 _STATES_IN = {"waiting": (JobState.PENDING, JobState.RECOVERING), "running": (JobState.RUNNING,)}
 _Tenants = tuple[str, ...] | None
-_LAST_NUMBER = 2**53
-_JOBS_IN_A_SLICE = 250
-# Older jobs are searched by the next page.
-_MOST_JOBS_SEARCHED = 20_000
 
 
 class RowsWanted(Spec):
@@ -30,25 +29,24 @@ class RowsWanted(Spec):
 
     view: Literal["waiting", "running", "all"] = "all"
     tenant: Name | None = None
+    owner: Annotated[str, Field(max_length=256)] = ""
+    # Only jobs that wait in the queue of this Slurm pool. Not for `all`.
+    queued_in: Name | None = None
     # These two are for `all` only.
     state: JobState | None = None
     search: Annotated[str, Field(max_length=256)] = ""
     # The `next` of the page before.
-    after: Annotated[int, Field(ge=0, le=_LAST_NUMBER)] = 0
+    after: Annotated[int, Field(ge=0, le=LAST_NUMBER)] = 0
     size: Annotated[int, Field(ge=1, le=100)] = 50
 
 
-class _Page(NamedTuple):
-    numbers: list[int]
-    next: int | None
-    total: int | None = None
-
-
-async def job_rows(controller: Controller, wanted: RowsWanted, caller: Caller) -> dict[str, Any]:
-    tenants = caller.listing(wanted.tenant)
+async def job_rows(
+    controller: Controller, history: History, wanted: RowsWanted, caller: Caller
+) -> dict[str, Any]:
+    tenants = listed_tenants(controller.state.spec, wanted.tenant or "", caller)
     controller.settle()
     if wanted.view == "all":
-        page = await _stored_page(controller.store, wanted, tenants)
+        page = await history.page(wanted.after, wanted.size, tenants, wanted.state, _test(wanted))
     else:
         page = _live_page(controller, wanted, tenants)
     rows = []
@@ -66,7 +64,7 @@ async def job_rows(controller: Controller, wanted: RowsWanted, caller: Caller) -
     }
 
 
-def _live_page(controller: Controller, wanted: RowsWanted, tenants: _Tenants) -> _Page:
+def _live_page(controller: Controller, wanted: RowsWanted, tenants: _Tenants) -> Page:
     states, now_s = _STATES_IN[wanted.view], controller.clock.now_s
     seen = tenants and set(tenants)
     jobs = [
@@ -74,6 +72,10 @@ def _live_page(controller: Controller, wanted: RowsWanted, tenants: _Tenants) ->
         for job in controller.state.jobs.values()
         if job.state in states and (seen is None or job.tenant in seen)
     ]
+    if wanted.owner:
+        jobs = [job for job in jobs if job.owner == wanted.owner]
+    if wanted.queued_in:
+        jobs = [job for job in jobs if job.request and job.request.pool == wanted.queued_in]
     jobs.sort(key=attrgetter("number"))
     end = wanted.after + wanted.size
     first = jobs[:end]
@@ -83,22 +85,20 @@ def _live_page(controller: Controller, wanted: RowsWanted, tenants: _Tenants) ->
         rivals += [job for job in jobs if job.attempt]
         first = heapq.nlargest(end, rivals, key=lambda job: job.waited_s(now_s))
     numbers = [job.number for job in first[wanted.after :]]
-    return _Page(numbers, end if end < len(jobs) else None, len(jobs))
+    return Page(numbers, end if end < len(jobs) else None, len(jobs))
 
 
-async def _stored_page(store: Store, wanted: RowsWanted, tenants: _Tenants) -> _Page:
-    before, text = wanted.after or _LAST_NUMBER, wanted.search.strip()
-    found: list[int] = []
-    for _ in range(_MOST_JOBS_SEARCHED // _JOBS_IN_A_SLICE):
-        numbers = store.newest_job_numbers(before, wanted.state, tenants, _JOBS_IN_A_SLICE)
-        found += store.matching_job_numbers(numbers, text) if text else numbers
-        if len(found) > wanted.size:
-            return _Page(found[: wanted.size], found[wanted.size - 1])
-        if len(numbers) < _JOBS_IN_A_SLICE:
-            return _Page(found, None)
-        before = numbers[-1]
-        await asyncio.sleep(0)
-    return _Page(found, before)
+def _test(wanted: RowsWanted) -> Test | None:
+    """A search finds an id, or a part of a name, an owner or a tenant in any case."""
+    text = wanted.search.strip().casefold()
+
+    def passes(number: int, tenant: str, label: Label) -> bool:
+        ids = f"job-{number}", str(number), label.sweep and f"sweep-{label.sweep}"
+        return wanted.owner in ("", label.owner) and (
+            text in ids or any(text in it.casefold() for it in (label.name, label.owner, tenant))
+        )
+
+    return passes if text or wanted.owner else None
 
 
 def _row(controller: Controller, job: JobRecord, caller: Caller) -> dict[str, Any]:
@@ -112,6 +112,8 @@ def _row(controller: Controller, job: JobRecord, caller: Caller) -> dict[str, An
         "tenant": job.tenant,
         "owner": job.owner,
         "kind": job.spec.kind,
+        "sweep": job.sweep and job.sweep.id,
+        "slurm": slurm_job(job),
         "is_real": job.tasks.keeps_real_time,
         "state": job.state,
         "reason": redact(controller, job.reason, caller),

@@ -22,6 +22,7 @@ from myriad_modelbuilder.scheduler.learning.learner import Learner
 
 _MOST_WALL_S = 60.0
 _LARGEST_CONFIG_BYTES = 2**18
+# A tenant's searches run in turn, beside those of other tenants. One ends if its page is closed.
 _MOST_AT_ONCE, _MOST_FOR_A_TENANT = 4, 2
 _CHILD = (sys.executable, "-P", "-m", "myriad_ops.console.plan_child")
 

@@ -1,13 +1,17 @@
 """A tab with the console in it, as tests read and work it."""
 
+import re
+
 from playwright.sync_api import expect
 
 from tests.servers import MIXED, TEMPORARY_MOUNTS, eventually
 
 CLUSTER = MIXED | TEMPORARY_MOUNTS | {"allow_commands": ["default"]}
 MARKUP = "<img src=x onerror=alert(1)><b>&amp;"
+PHONE = {"width": 360, "height": 700}
 PLACES = (
-    *("", "jobs", "jobs?view=running", "jobs?view=all", "usage", "plan", "knowledge", "apps"),
+    *("", "jobs", "jobs?view=running", "jobs?view=all", "jobs?view=sweeps", "nodes", "people"),
+    *("usage", "plan", "knowledge", "apps"),
     *(f"models?view={view}" for view in ("endpoints", "routes", "registry", "datasets")),
 )
 ADMINS_PLACES = ("alarms", "alarms?view=log", "alarms?view=holds", "access", "access?view=audit")
@@ -55,8 +59,25 @@ class Tab:
     def confirm(self, verb):
         self.page.get_by_role("dialog").get_by_role("button", name=verb, exact=True).click()
 
+    def column(self, label, card=None):
+        """The cells under a header."""
+        return (self.card(card) if card else self.page).locator(f'td[data-label="{label}"]')
+
+    def download(self, button):
+        with self.page.expect_download() as saving:
+            self.press(button)
+        return saving.value
+
     def shows(self, text):
         expect(self.page.get_by_role("main")).to_contain_text(text)
+
+
+def fits_a_phone(tab, place):
+    """For a tab of the size `PHONE`."""
+    expect(tab.go(place).page.get_by_role("heading", level=1)).to_be_visible()
+    assert not tab.page.locator(".failure").count(), place
+    assert not re.search("undefined|NaN|null|object", tab.page.inner_text("main")), place
+    assert tab.page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"], place
 
 
 def resize(client, **chips):

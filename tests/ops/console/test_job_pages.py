@@ -53,7 +53,7 @@ def test_a_long_queue_comes_in_pages(admin, visit):
     jobs = [admin.submit(gang(64, pool="hopper")) for _ in range(52)]
     tab = visit("jobs")
     tab.page.get_by_role("link", name="Next page").click()
-    expect(tab.page.locator("tbody a")).to_have_text([job.id for job in jobs[50:]])
+    expect(tab.page.locator("td:first-child a")).to_have_text([job.id for job in jobs[50:]])
     for job in jobs:
         admin.cancel(job.id)
 
@@ -150,7 +150,7 @@ def test_a_preempted_job_says_by_what_and_has_waited_only_while_queued(admin, vi
     expect(tab.tile("Waited")).to_have_text(re.compile(r"^\d+m"))
     assert admin.job(old.id).waited_s < admin.job(patient.id).waited_s - 100
 
-    expect(tab.go("jobs").page.locator("tbody a")).to_have_text([patient.id, old.id])
+    expect(tab.go("jobs").page.locator("td:first-child a")).to_have_text([patient.id, old.id])
     expect(tab.row(f"{old.id} ·")).to_contain_text(f"Preempted by {urgent.id}.")
     longest = tab.go("overview").card("Waiting longest").locator("tbody a")
     expect(longest).to_have_text([patient.id, old.id])
@@ -201,7 +201,7 @@ def test_search_finds_jobs_by_id_name_and_tenant(admin, visit):
     def search(text):
         tab.page.get_by_role("searchbox").fill(text)
         tab.press("Search")
-        return tab.page.locator("tbody a")
+        return tab.page.locator("td:first-child a")
 
     ended = admin.cancel(admin.submit(gang(1, name="Übung 100%")).id)
     other = running(admin, gang(1, name="übung two", tenant="vision"))
@@ -225,6 +225,7 @@ def test_a_job_that_fails_under_the_cancel_dialog_says_so_and_why(admin, visit, 
     expect(tab.card("Command").locator("pre")).to_have_text(line)
     tab.shows("submitted by admin")
     tab.press("Cancel job")
+    expect(tab.page.get_by_role("dialog")).to_be_visible()
     (tmp_path / "go").touch()
     admin.wait(job.id)
     tab.confirm("Cancel the job")
@@ -243,6 +244,7 @@ def test_a_real_training_job_shows_its_measured_step_beside_the_predicted(admin,
     expect(tab.tile("Measured step")).to_have_text("30 s")
     expect(tab.tile("Ends in")).to_have_text(re.compile(r"4\dm"))
     tab.shows("predicted for the simulated chips")
+    expect(tab.card("Step times")).to_contain_text("the two are not compared")
     expect(tab.card("Loss").get_by_label("Training loss by step, from 8 to 5")).to_be_visible()
 
 

@@ -8,20 +8,17 @@ import pytest
 from playwright.sync_api import Error, expect
 
 from tests.browser import watched_page
-from tests.ops.console.tabs import ADMINS_PLACES, PLACES, running
+from tests.ops.console.tabs import ADMINS_PLACES, PHONE, PLACES, fits_a_phone, running
 from tests.servers import gang, myriad
 
 
 def test_every_page_loads_and_fits_a_phone(admin, visit):
     job = running(admin, gang(name="long" * 15))
-    tab = visit(viewport={"width": 360, "height": 700}, color_scheme="dark")
+    tab = visit(viewport=PHONE, color_scheme="dark")
     for place in (*PLACES, *ADMINS_PLACES, f"jobs/{job.id}"):
-        expect(tab.go(place).page.get_by_role("heading", level=1)).to_be_visible()
-        assert not tab.page.locator(".failure").count(), place
-        assert not re.search("undefined|NaN|null|object", tab.page.inner_text("main")), place
-        assert tab.page.evaluate("document.documentElement.scrollWidth") <= 360, place
+        fits_a_phone(tab, place)
     tab.page.keyboard.type("gu")
-    tab.shows("Tenants and usage")
+    tab.shows("Usage and bills")
 
 
 def test_a_viewer_is_sent_nothing_of_another_tenant_and_offered_no_change(admin, visit):
@@ -55,7 +52,7 @@ def test_a_token_made_here_signs_in_until_it_is_revoked_here(admin, visit, brows
 
     with watched_page(browser) as page:
         page.goto(f"{tab.root}/#/usage")
-        for typed, then in (("myriad_wrong", "does not accept"), (f" {token} ", "Quotas now")):
+        for typed, then in (("myriad_wrong", "does not accept"), (f" {token} ", "Prices now")):
             page.get_by_label("Token").fill(typed)
             page.keyboard.press("Enter")
             expect(page.get_by_role("main")).to_contain_text(then)

@@ -56,6 +56,9 @@ def desk(live, admin, tmp_path):
 
     def run(command):
         assert command.startswith("myriad "), "another program could reach beyond this machine"
+        if "${jobId}" in command:
+            writing = {"kind": "command", "command": "echo 1 > result"}
+            values["${jobId}"] = admin.wait(admin.submit(writing).id).id
         typed = PLACEHOLDER.sub(lambda found: values[found[0]], command)
         options = {"cwd": tmp_path, "env": environment, "capture_output": True, "text": True}
         done = subprocess.run(["bash", "-c", typed], stdin=subprocess.DEVNULL, **options)

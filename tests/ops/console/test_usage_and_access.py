@@ -8,7 +8,7 @@ from myriad_ops.upkeep.backup import back_up
 from myriad_ops.upkeep.restore import restore
 from tests.browser import watched_page
 from tests.ops.console.tabs import CLUSTER, MARKUP, Tab
-from tests.servers import Server, gang
+from tests.servers import Server, gang, myriad
 
 
 def test_usage_shows_prices_and_each_tenants_total(admin, visit):
@@ -49,11 +49,34 @@ def test_a_months_bill_by_job_is_shown_and_saved_and_a_spent_budget_stands_out(a
 
     tab.go(f"usage?period={row.month}&by=job")
     expect(tab.card("Chip-hours").get_by_role("row").filter(has_text=name)).to_contain_text("admin")
-    with tab.page.expect_download() as saving:
-        tab.press("Download CSV")
-    sheet = csv.DictReader(saving.value.path().read_text().splitlines())
+    sheet = csv.DictReader(tab.download("Download CSV").path().read_text().splitlines())
     (saved,) = (each for each in sheet if each["job"] == job.id)
     assert (saved["job_name"], float(saved["cost"])) == (f"'{name}", pytest.approx(row.cost))
+
+
+def test_a_leads_bill_by_month_is_the_commands_and_can_be_narrowed(live, admin, visit, tmp_path):
+    teams = [{"name": "firm"}, *({"name": name, "parent": "firm"} for name in ("east", "west"))]
+    admin.apply_cluster(CLUSTER | {"tenants": [*CLUSTER["tenants"], *teams]})
+    for tenant, chips in ("east", 8), ("west", 32), ("vision", 8):
+        admin.cancel(
+            admin.wait(admin.submit(gang(chips, "10s", tenant=tenant, pool="hopper")).id).id
+        )
+    lead = admin.tokens.create("firm", "lead").token
+    tab = visit("usage?monthly=yes&by=user&sort=-cost", lead)
+    expect(tab.column("Tenant", "Chip-hours").first).to_have_text("west")
+    expect(tab.card("Chip-hours")).not_to_contain_text("vision")
+    options = "--monthly", "--by=user", f"--csv={tmp_path}/bill.csv"
+    assert not myriad(live.home.root, "usage", *options, MYRIAD_TOKEN=lead).returncode
+    saved, written = (
+        list(csv.reader(file.read_text("utf-8-sig").splitlines()))
+        for file in (tab.download("Download CSV").path(), tmp_path / "bill.csv")
+    )
+    assert [row[:5] for row in saved] == [row[:5] for row in written]
+    assert saved[0] == written[0]
+
+    tab.card("Totals by tenant").get_by_role("link", name="east").click()
+    expect(tab.card("Chip-hours")).not_to_contain_text("west")
+    expect(tab.column("Cost", "Totals by month").first).to_contain_text("$")
 
 
 @pytest.fixture(scope="module")

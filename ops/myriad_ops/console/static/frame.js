@@ -1,31 +1,41 @@
 // What surrounds every page, and the choice of page for an address.
 
-import { cluster, FOREVER } from "./core/cluster.js";
+import { cluster, FOREVER, isAllReal, realPools } from "./core/cluster.js";
 import { h, update } from "./core/dom.js";
-import { count, duration, figure, sum } from "./core/format.js";
+import { count, duration, figure } from "./core/format.js";
 import { go, here, href, leavePage } from "./core/place.js";
 import { session, signOut } from "./core/session.js";
+import { jobsWaiting } from "./core/tenants.js";
 import { switchTheme } from "./core/theme.js";
 import { accessPage } from "./pages/access.js";
 import { alarmsPage } from "./pages/alarms.js";
 import { appPage } from "./pages/app.js";
 import { appsPage } from "./pages/apps.js";
+import { outputsPage } from "./pages/job-files.js";
 import { jobPage } from "./pages/job.js";
 import { jobsPage } from "./pages/jobs.js";
 import { basePage, knowledgePage } from "./pages/knowledge.js";
 import { modelsPage } from "./pages/models.js";
+import { nodePage } from "./pages/node.js";
+import { nodesPage } from "./pages/nodes.js";
 import { overviewPage } from "./pages/overview.js";
+import { peoplePage } from "./pages/people.js";
 import { planPage } from "./pages/plan.js";
 import { runPage } from "./pages/run.js";
+import { sweepPage } from "./pages/sweep.js";
 import { usagePage } from "./pages/usage.js";
 import { icon } from "./ui/icons.js";
 import { named } from "./ui/parts.js";
 import { empty } from "./ui/states.js";
 
+const jobOrSweepPage = (query, id) => (id.startsWith("sweep-") ? sweepPage(id) : jobPage(id));
+
 // A section's pages go by the depth of the path: `apps`, `apps/NAME`, `apps/NAME/RUN`.
 const SECTIONS = [
   { group: "Cluster", name: "overview", label: "Overview", key: "o", pages: [overviewPage] },
-  { name: "jobs", label: "Jobs", key: "j", pages: [jobsPage, jobPage] },
+  { name: "jobs", label: "Jobs", key: "j", pages: [jobsPage, jobOrSweepPage, outputsPage] },
+  { name: "nodes", label: "Nodes", key: "n", pages: [nodesPage, nodesPage, nodePage], isOfUse: () => realPools().length > 0 },
+  { name: "people", label: "People", key: "e", pages: [peoplePage] },
   { name: "usage", label: "Usage", key: "u", pages: [usagePage] },
   { name: "plan", label: "Plan", key: "p", pages: [planPage] },
   { group: "Build", name: "models", label: "Models", key: "m", pages: [modelsPage] },
@@ -67,14 +77,15 @@ function showPage(main) {
   main.replaceChildren(h(".page", page ? page(query, ...names) : empty("warning", "There is no such page")));
 }
 
-function link({ group, name, label, key }) {
+function link({ group, name, label, key, isOfUse }) {
+  if (isOfUse && !isOfUse()) return null;
   const isHere = (here().path[0] ?? "overview") === name;
-  const waiting = name === "jobs" && sum(cluster().data?.tenants ?? [], (tenant) => tenant.jobs_waiting);
+  const waiting = name === "jobs" && jobsWaiting(cluster().data?.tenants ?? []);
   return [
     group && h("span.group", group),
     h(
       "a",
-      { href: href([name]), "aria-current": isHere && "page", title: `Press g, then ${key}` },
+      { href: href([name]), "data-key": name, "aria-current": isHere && "page", title: `Press g, then ${key}` },
       icon(name),
       label,
       waiting > 0 && h("span.count", { title: "Waiting" }, count(waiting)),
@@ -85,7 +96,7 @@ function link({ group, name, label, key }) {
 function sidebar(links) {
   const { name, role, tenant } = session.caller;
   const clock = ({ time_s, speed }) =>
-    h("p.clock", "Cluster time ", h("b", duration(time_s)), speed !== 1 && ` at ${figure(speed)}×`);
+    !isAllReal() && h("p.clock", "Cluster time ", h("b", duration(time_s)), speed !== 1 && ` at ${figure(speed)}×`);
   const tool = (name, label, onclick) => h("button.plain", { onclick, title: label, "aria-label": label }, icon(name));
   return h(
     "aside.sidebar",

@@ -11,7 +11,7 @@ function cell(value) {
 }
 
 export function downloadCsv(name, header, rows) {
-  const lines = [header, ...rows.map((row) => header.map((field) => row[field]))].map((values) => `${values.map(cell).join(",")}\n`);
+  const lines = [header, ...rows].map((values) => `${values.map(cell).join(",")}\n`);
   const href = URL.createObjectURL(new Blob(lines, { type: "text/csv" }));
   h("a", { href, download: name }).click();
   URL.revokeObjectURL(href);

@@ -44,6 +44,11 @@ export class Feed {
       this.#tookMs = tookMs;
       this.#timer = setTimeout(() => this.refresh(), Math.max(everyMs, restMs));
     }
+    this.redraw();
+  }
+
+  /** With the data that it has, as after the reader has sorted it. */
+  redraw() {
     for (const listener of this.#listeners) listener();
   }
 

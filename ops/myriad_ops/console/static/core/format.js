@@ -14,8 +14,13 @@ export const figure = formatter({ maximumSignificantDigits: 3, maximumFractionDi
 export const estimate = formatter({ maximumSignificantDigits: 3 });
 export const compact = formatter({ notation: "compact", maximumSignificantDigits: 3 });
 
+const fourDigits = formatter({ maximumSignificantDigits: 4 });
+/** What a job has measured, which may be of any size. */
+export const metric = (value) => (value && (Math.abs(value) < 1e-4 || Math.abs(value) >= 1e9) ? value.toExponential(3).replace(/\.?0+e/, "e") : fourDigits(value));
+
 export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const percent = (share, digits = 0) => (share == null ? NONE : `${(100 * share).toFixed(digits)}%`);
+export const offBy = (predicted, measured) => `${predicted > measured ? "+" : ""}${percent(predicted / measured - 1)}`;
 export const money = (value) => (value == null ? NONE : `$${value >= 1 && value < 100 ? value.toFixed(2) : figure(value)}`);
 /** For a bill, which is exact. */
 export const cents = formatter({ style: "currency", currency: "USD" });

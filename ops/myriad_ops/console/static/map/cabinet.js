@@ -12,8 +12,8 @@ import { VIEWS } from "./views.js";
 
 export function trayFacts(floor, pool, tray) {
   const [jobs, chips] = [VIEWS.job(floor), chipsOn(pool, tray)];
-  const [health] = VIEWS.health(floor).kindsOn(pool, tray);
   const kinds = jobs.kindsOn(pool, tray);
+  const troubles = VIEWS.health(floor).kindsOn(pool, tray).filter(({ key }) => key !== "healthy" && !kinds.some((kind) => kind.key === key));
   const row = (kind) => {
     const held = chips.filter((chip) => jobs.kindOf(pool, chip) === kind);
     const about = () => [kind.label !== kind.job && kind.job, floor.tenants[pool.tenant[held[0]]]].filter(Boolean).join(" · ");
@@ -24,7 +24,8 @@ export function trayFacts(floor, pool, tray) {
   return h(
     "ul.key",
     kinds.map(row),
-    health.key !== "healthy" && !kinds.some(({ key }) => key === health.key) && h("li", swatch(health.colour), h("span", health.label)),
+    chips.flatMap((chip) => pool.sharers.get(chip) ?? []).map((number) => h("li", swatch("free"), named(jobLink(`job-${number}`, floor.names[number]), "On a shared chip"))),
+    troubles.map(({ colour, label }) => h("li", swatch(colour), h("span", label))),
     pool.watts[tray] >= 0 && [reading("Power", watts(pool.watts[tray])), reading("Hottest card", `${pool.celsius[tray]} °C`)],
   );
 }
@@ -45,15 +46,17 @@ export function cabinetPanel(floor, view, { pool, tray }, choose) {
     h(
       "button",
       { "aria-pressed": String(each === tray), tabindex: "-1", onclick: () => choose(trayName(pool, each)) },
-      h("small", pool.nodes?.[each] ?? each),
+      h("small", each),
       h("span.chips", chipsOn(pool, each).map((chip) => h("i", { style: paintOf(view.colour(pool, chip)) }))),
       h("span", view.label(pool, each).text),
     );
   const target = placeOf(pool, tray);
+  const diagnose = session.isAdmin && h("a", { href: href(["alarms"], { target }) }, "Diagnose");
   return h(
     ".cabinet",
     h("", { "aria-live": "polite" }, panelHeader(trayName(pool, tray), () => choose(null)), trayFacts(floor, pool, tray)),
-    h("h3", target.split("/")[1], session.isAdmin && h("a", { href: href(["alarms"], { target }) }, "Diagnose")),
-    h(".slots", traysIn(pool, cabinet).map(slot)),
+    pool.nodes
+      ? pool.nodes[tray] && h("h3", h("a", { href: href(["nodes", pool.name, pool.nodes[tray]]) }, "Its devices and jobs"), diagnose)
+      : [h("h3", target.split("/")[1], diagnose), h(".slots", traysIn(pool, cabinet).map(slot))],
   );
 }

@@ -19,6 +19,7 @@ const HEIGHT = 580;
 
 export function clusterMap(query) {
   const offered = session.isAdmin ? Object.keys(VIEWS) : ["job"];
+  const isOfUse = (by) => !needsSensors(by) || (feed.data?.pools.some((pool) => pool.has_sensors) ?? true);
   const state = { by: offered.includes(query.by) ? query.by : "job", tray: query.tray, job: query.job, search: query.search };
   const [buttons, panel] = [h(".segments", { role: "group", "aria-label": "Colour by" }), h(".panel")];
   const feed = new Feed(() => load(state.by));
@@ -56,7 +57,9 @@ export function clusterMap(query) {
 
   function render() {
     const button = (by) => h("button", { "aria-pressed": String(by === state.by), onclick: () => change({ by }) }, words(by));
-    update(buttons, offered.map(button));
+    if (!isOfUse(state.by)) state.by = "job";
+    update(buttons, offered.filter(isOfUse).map(button));
+    element.ariaLabel = element.querySelector("h2").textContent = titleOf(feed.data?.pools ?? []);
     const { data } = feed;
     // Until the sensors have answered, the view before stays up.
     const isReady = data && (data.hasReadings || !needsSensors(state.by));
@@ -68,13 +71,18 @@ export function clusterMap(query) {
     if (state.job && state.job !== scrolledTo && floor.scrollToRing()) scrolledTo = state.job;
   }
 
-  const head = { title: "Cabinets and trays", basis: hardwareBadge(), aside: offered.length > 1 && buttons };
+  const head = { title: titleOf([]), basis: hardwareBadge(), aside: offered.length > 1 && buttons };
   const element = card(head, feed.show(() => null), h(".map", floor.element, h("aside.side", search.element, panel)));
   feed.watch(render);
   // With nothing to find, its rounds change nothing.
   search.feed.watch(() => search.text && render());
   addEventListener("themechange", render, { signal: pageSignal() });
   return element;
+}
+
+function titleOf(pools) {
+  if (!pools.some((pool) => pool.nodes)) return "Cabinets and trays";
+  return pools.every((pool) => pool.nodes) ? "Nodes" : "Cabinets and nodes";
 }
 
 async function load(by) {

@@ -56,7 +56,7 @@ export class Floor {
       const { pool } = grid;
       const parts = Object.assign(this.#canvases.get(pool.name), { grid });
       const chips = counted(pool.chips - pool.is.absent.filter(Boolean).length, "chip");
-      const size = pool.nodes ? `${chips} on ${counted(pool.nodes.length, "machine")}` : `${chips} in ${counted(pool.cabinets.length, "cabinet")}`;
+      const size = pool.nodes ? `${chips} on ${counted(pool.nodes.length, "node")}` : `${chips} in ${counted(pool.cabinets.length, "cabinet")}`;
       update(parts.heading, h("b", pool.name), " ", h("span", `${pool.system} · ${pool.note ?? size}`));
       parts.canvas.ariaLabel = `Map of ${pool.name}.${this.onChoose ? " The arrow keys choose a tray." : ""}`;
       paint(parts.canvas, grid, view, isLit);
@@ -76,7 +76,7 @@ export class Floor {
       onpointermove: ({ offsetX, offsetY, clientX, clientY }) => this.#point({ parts, offsetX, offsetY, clientX, clientY }),
       onpointerleave: () => this.#point(null),
       onclick: (event) => this.#choose(parts.grid.pool, trayUnder(event)),
-      onkeydown: (event) => this.#step(parts.grid.pool, event),
+      onkeydown: (event) => this.#step(parts.grid, event),
     });
     parts.element = h(".pool", parts.heading, h(".stage", parts.canvas, parts.rings, parts.hover, parts.choice));
     return parts;
@@ -106,9 +106,10 @@ export class Floor {
     this.onChoose?.(tray === null ? null : trayName(pool, tray));
   }
 
-  #step(pool, event) {
+  #step({ pool, across }, event) {
     if (event.key === "Escape") return this.#choose(pool, null);
-    const step = { ArrowUp: -1, ArrowDown: 1, ArrowLeft: -pool.cabinetTrays, ArrowRight: pool.cabinetTrays }[event.key];
+    const [down, right] = pool.nodes ? [across, 1] : [1, pool.cabinetTrays];
+    const step = { ArrowUp: -down, ArrowDown: down, ArrowLeft: -right, ArrowRight: right }[event.key];
     if (!step) return;
     event.preventDefault();
     const found = findTray([pool], this.#scene.chosen);

@@ -42,8 +42,8 @@ export class JobSearch {
   /** Whether a chip belongs to a job that was found. Null if none of them is on the map. */
   chipTest(pools) {
     const numbers = new Set(this.#found?.jobs.map(({ number }) => number));
-    const isOnMap = numbers.size > 0 && pools.some((pool) => pool.job.some((number) => numbers.has(number)));
-    return isOnMap ? (pool, chip) => numbers.has(pool.job[chip]) : null;
+    const isFound = (pool, chip) => numbers.has(pool.job[chip]) || Boolean(pool.sharers.get(chip)?.some((number) => numbers.has(number)));
+    return numbers.size > 0 && pools.some((pool) => pool.job.some((number, chip) => number && isFound(pool, chip))) ? isFound : null;
   }
 
   panel(pools) {
@@ -94,7 +94,7 @@ export class JobSearch {
       panelHeader(jobLink(job.id, job.name || job.id), close),
       h("p.note", status(job.state), " ", job.name && `${job.id} · `, job.tenant),
       trays.length
-        ? [h("h3", `${counted(sum(trays, (tray) => tray.chips), "chip")} on ${counted(trays.length, "tray")}`), h("ul.key", trays.slice(0, MOST_TRAYS_LISTED).map(entry))]
+        ? [h("h3", `${counted(sum(trays, (tray) => tray.chips), "chip")} on ${counted(trays.length, trays.every(({ isNode }) => isNode) ? "node" : "tray")}`), h("ul.key", trays.slice(0, MOST_TRAYS_LISTED).map(entry))]
         : h("p.note", "It holds no chips, so it is not on the map."),
       trays.length > MOST_TRAYS_LISTED && h("p.more", `${count(trays.length - MOST_TRAYS_LISTED)} more`),
     ];
@@ -109,6 +109,7 @@ function traysOf(number, pools) {
       const tray = Math.floor(chip / pool.tray_chips);
       held.set(tray, (held.get(tray) ?? 0) + 1);
     }
-    return [...held].map(([tray, chips]) => ({ name: trayName(pool, tray), chips }));
+    for (const [chip, sharers] of pool.sharers) if (sharers.includes(number)) held.set(Math.floor(chip / pool.tray_chips), 1);
+    return [...held].map(([tray, chips]) => ({ name: trayName(pool, tray), chips, isNode: Boolean(pool.nodes) }));
   });
 }

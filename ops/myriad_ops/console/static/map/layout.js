@@ -31,15 +31,16 @@ class Grid {
     // Trays of many chips are drawn taller, so that area goes with chips from pool to pool.
     this.pitch = pitch * (pool.tray_chips > 4 && !this.isLabelled ? 2 : 1);
     this.slit = this.isLabelled ? 4 : pitch >= 12 ? 2 : pitch >= 6 ? 1 : 0;
-    this.padding = this.isLabelled ? 8 : pitch >= 8 ? 4 : pitch >= 6 ? 2 : 0;
-    this.caption = this.isLabelled ? 24 : pitch >= 8 ? 16 : 0;
+    this.padding = pool.nodes ? (this.isLabelled ? 2 : 0) : this.isLabelled ? 8 : pitch >= 8 ? 4 : pitch >= 6 ? 2 : 0;
+    this.caption = pool.nodes ? 0 : this.isLabelled ? 24 : pitch >= 8 ? 16 : 0;
     // Cabinets too small for a caption are numbered by the row, in a gutter.
-    this.gutter = this.caption ? 0 : GUTTER;
-    this.gap = Math.min(Math.max(Math.round(pitch * 0.7), 3), 14);
+    this.gutter = this.caption || pool.nodes ? 0 : GUTTER;
+    this.gap = Math.min(Math.max(Math.round(pitch * 0.7), 3), pool.nodes ? 6 : 14);
     this.rows = Math.ceil(pool.cabinetTrays / columns);
 
-    const trayWidth = this.isLabelled ? 130 + Math.min(pool.tray_chips, 8) * pitch * 0.55 : pitch * 4.2;
-    const least = columns * trayWidth + 2 * this.padding + this.gap;
+    const trayWidth = this.isLabelled ? (pool.nodes ? 220 : 130) + Math.min(pool.tray_chips, 8) * pitch * 0.55 : pitch * 4.2;
+    // On a phone, a node takes the whole width rather than lose its name.
+    const least = Math.min(columns * trayWidth + 2 * this.padding, pool.nodes ? width : Infinity) + this.gap;
     const room = width - this.gutter + this.gap;
     const fitting = Math.floor(room / least);
     const floorRows = Math.ceil(pool.cabinets.length / Math.max(fitting, 1));

@@ -58,7 +58,7 @@ export function troubleList(pools, kindOf) {
   const worst = [...cabinets.values()].sort((a, b) => b.chips - a.chips).slice(0, MOST_LISTED);
   return (
     worst.length > 0 && [
-      h("h3", "Cabinets to look at", h("small", "chips")),
+      h("h3", pools.some((pool) => pool.nodes) ? "To look at" : "Cabinets to look at", h("small", "chips")),
       h("ul.key", worst.map(({ link, colour, chips }) => h("li", swatch(colour), link, h("b", count(chips))))),
       cabinets.size > worst.length && h("p.more", h("span", `${count(cabinets.size - worst.length)} more`)),
     ]
@@ -69,7 +69,7 @@ export function scaleLegend(pools, { title, valueOf, format, stops, marks, isSum
   const trays = pools
     .flatMap((pool) => Array.from({ length: pool.trays }, (_, tray) => ({ pool, tray, value: valueOf(pool, tray) })))
     .filter(({ value }) => !Number.isNaN(value));
-  const silent = sum(pools, (pool) => pool.trays) - trays.length;
+  const silent = sum(pools, (pool) => (pool.has_sensors ? (pool.nodes?.length ?? pool.trays) : 0)) - trays.length;
   const total = (some) => sum(some, ({ value }) => value) / (isSummed ? 1 : some.length);
   const row = (name, some) => some.length > 0 && h("li", h("span", name), h("b", format(total(some))));
   const highest = trays.toSorted((a, b) => b.value - a.value).slice(0, HIGHEST_LISTED);

@@ -19,12 +19,10 @@ export function paint(canvas, grid, view, isLit) {
   pool.cabinets.forEach((cabinet, place) => {
     const box = grid.cabinetBox(place);
     if (grid.padding) pen.box(box, "cabinet", grid.padding + 2);
-    if (pool.nodes) {
-      // Real machines' cabinets are not known.
-    } else if (grid.caption) {
+    if (grid.caption) {
       const name = box.width > 90 ? `cabinet-${cabinet}` : String(cabinet);
       pen.text(name, box.x + grid.padding + 2, box.y + grid.padding + grid.caption / 2 - 2, "soft", grid.isLabelled ? 12 : 10);
-    } else if (place % grid.across === 0) {
+    } else if (grid.gutter && place % grid.across === 0) {
       pen.text(String(cabinet), grid.gutter - 6 - pen.measure(String(cabinet), 10), box.y + 7, "faint", 10);
     }
     traysIn(pool, cabinet).forEach((tray, slot) => {

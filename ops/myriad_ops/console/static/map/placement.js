@@ -5,6 +5,7 @@ import { cluster } from "../core/cluster.js";
 import { h, update } from "../core/dom.js";
 import { once } from "../core/feed.js";
 import { counted, sum } from "../core/format.js";
+import { href } from "../core/place.js";
 import { Floor } from "./floor.js";
 import { cabinetOf, findTray, spreadOut } from "./pools.js";
 
@@ -36,7 +37,7 @@ export function placementMap(jobFeed) {
     floor.show({ pools, view });
     const ranges = pools.flatMap(trayRanges);
     const more = ranges.length - MOST_RANGES;
-    update(names, ranges.slice(0, MOST_RANGES).join(", ") || "Its trays have left the cluster.", more > 0 && ` and ${counted(more, "more range")}`);
+    update(names, ranges.length ? ranges.slice(0, MOST_RANGES).map((range, index) => [index > 0 && ", ", range]) : "Its trays have left the cluster.", more > 0 && ` and ${counted(more, "more range")}`);
   }
   geometry.watch(render);
   jobFeed.watch(render);
@@ -46,7 +47,7 @@ export function placementMap(jobFeed) {
 
 /** Such as `kunlun/tray-4..7`, as commands take them. */
 function trayRanges({ name, held, nodes }) {
-  if (nodes) return [...held.keys()].map((tray) => `${name}/${nodes[tray]}`);
+  if (nodes) return [...held.keys()].map((tray) => h("a", { href: href(["nodes", name, nodes[tray]]) }, `${name}/${nodes[tray]}`));
   const sorted = [...held.keys()].sort((a, b) => a - b);
   const lasts = sorted.filter((tray) => !held.has(tray + 1));
   return sorted.filter((tray) => !held.has(tray - 1)).map((first, index) => `${name}/tray-${first}${lasts[index] > first ? `..${lasts[index]}` : ""}`);
@@ -61,7 +62,7 @@ function touched(shapes, placement) {
   for (const pool of pools) {
     pool.cabinets = [...new Set([...pool.held.keys()].map((tray) => cabinetOf(pool, tray)))].sort((a, b) => a - b);
     const chips = counted(sum([...pool.held.values()], (slots) => slots.size), "chip");
-    pool.note = pool.nodes ? `${chips} on ${counted(pool.held.size, "machine")}` : `${chips} on ${counted(pool.held.size, "tray")} in ${counted(pool.cabinets.length, "cabinet")}`;
+    pool.note = pool.nodes ? `${chips} on ${counted(pool.held.size, "node")}` : `${chips} on ${counted(pool.held.size, "tray")} in ${counted(pool.cabinets.length, "cabinet")}`;
   }
   return pools.filter((pool) => pool.held.size);
 }

@@ -6,8 +6,11 @@ export function spreadOut(pool, stretches = []) {
   const spread = {
     ...pool,
     trays,
-    cabinetTrays: Math.min(Math.ceil(pool.cabinet_chips / pool.tray_chips), trays),
+    // Nothing says which cabinets hold real nodes, so each is drawn by itself.
+    cabinetTrays: pool.nodes ? 1 : Math.min(Math.ceil(pool.cabinet_chips / pool.tray_chips), trays),
     job: new Float64Array(pool.chips),
+    // For a chip that jobs share, those other than its `job`.
+    sharers: new Map(),
     tenant: new Int32Array(pool.chips),
     is: {},
     watts: new Float64Array(trays).fill(NaN),
@@ -20,6 +23,7 @@ export function spreadOut(pool, stretches = []) {
   }
   for (let at = 0; at < pool.jobs.length; at += 4) {
     const [start, length, job, tenant] = pool.jobs.slice(at, at + 4);
+    if (spread.job[start]) spread.sharers.set(start, [...(spread.sharers.get(start) ?? []), spread.job[start]]);
     spread.job.fill(job, start, start + length);
     spread.tenant.fill(tenant, start, start + length);
   }
@@ -36,7 +40,6 @@ const range = (start, stop) => Array.from({ length: stop - start }, (_, index) =
 export const chipsOn = (pool, tray) => range(tray * pool.tray_chips, (tray + 1) * pool.tray_chips);
 export const cabinetOf = (pool, tray) => Math.floor(tray / pool.cabinetTrays);
 export const trayName = (pool, tray) => `${pool.name}/${pool.nodes?.[tray] ?? `tray-${tray}`}`;
-/** Nothing says which cabinets hold real machines, so they are only drawn in groups. */
 export const placeOf = (pool, tray) => (pool.nodes ? trayName(pool, tray) : `${pool.name}/cabinet-${cabinetOf(pool, tray)}`);
 
 export function traysIn(pool, cabinet) {

@@ -13,7 +13,9 @@ const HOTTEST_C = 95;
 // Besides a job or a tenant, a chip is one of these.
 const FIXED = {
   other: { label: "Other tenants", colour: "other" },
-  absent: { label: "No machine has joined", colour: "card" },
+  occupied: { label: "Slurm's other jobs", colour: "occupied" },
+  reserved: { label: "Reserved", colour: "reserved" },
+  absent: { label: "No node yet", colour: "card" },
   unknown: { label: "Unknown", colour: "down" },
   down: { label: "Down", colour: "down" },
   ailing: { label: "Ailing, and being emptied", colour: "ailing" },
@@ -42,7 +44,7 @@ function useOf(pool, chip, holder) {
   if (pool.job[chip]) return holder;
   if (is.leased[chip]) return "other";
   if (is.out[chip]) return is.down ? "withheld" : "out";
-  return is.spare[chip] ? "spare" : "free";
+  return ["occupied", "reserved", "spare"].find((name) => is[name][chip]) ?? "free";
 }
 
 /** `keyOf(pool, chip)` sorts chips into kinds, and `describe(key)` tells of one that is not fixed. */
@@ -70,7 +72,7 @@ function byCategory(floor, title, keyOf, describe) {
 }
 
 function byReading(floor, { valueOf, shareOf, format, stops, ...legend }) {
-  const reading = (pool, tray) => (Number.isNaN(valueOf(pool, tray)) ? NONE : format(valueOf(pool, tray)));
+  const reading = (pool, tray) => (!pool.has_sensors ? "No readings" : Number.isNaN(valueOf(pool, tray)) ? NONE : format(valueOf(pool, tray)));
   return {
     colour(pool, chip) {
       if (pool.is.absent[chip]) return FIXED.absent.colour;

@@ -1,4 +1,5 @@
 import { call } from "../core/api.js";
+import { realPools } from "../core/cluster.js";
 import { h, prose } from "../core/dom.js";
 import { Feed } from "../core/feed.js";
 import { ago, count, date, elapsed, sentence, words } from "../core/format.js";
@@ -78,8 +79,10 @@ function diagnosis(target) {
     if (absence) return empty("warning", "The cluster has no such hardware", prose(absence));
     return findings.length ? findings.map(finding) : empty("check", "Nothing points to a fault here");
   };
-  const aside = [target.includes("/tray-") && h("a", { href: href([], { by: "health", tray: target }) }, "On the map"), h("a", { href: hrefWith({ target: null }) }, "Close")];
-  return card({ title: `Diagnosis of ${target}`, basis: hardwareBadge({ isMeant: (pool) => pool === target.split("/")[0] || !target.includes("/") }), aside }, new Feed(() => diagnose(target), { everyMs: DIAGNOSE_EVERY_MS }).show(render));
+  const [pool, node] = target.split("/");
+  const isNode = node && realPools().some(({ name }) => name === pool);
+  const aside = [isNode && h("a", { href: href(["nodes", pool, node]) }, "The node"), target.includes("/tray-") && h("a", { href: href([], { by: "health", tray: target }) }, "On the map"), h("a", { href: hrefWith({ target: null }) }, "Close")];
+  return card({ title: `Diagnosis of ${target}`, basis: hardwareBadge({ isMeant: (name) => name === pool || !node }), aside }, new Feed(() => diagnose(target), { everyMs: DIAGNOSE_EVERY_MS }).show(render));
 }
 
 /** Hardware that has left the cluster may come back, so its absence does not end the feed. */

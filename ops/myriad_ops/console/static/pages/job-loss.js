@@ -2,7 +2,7 @@
 
 import { call } from "../core/api.js";
 import { Feed } from "../core/feed.js";
-import { figure, percent, words } from "../core/format.js";
+import { metric, percent, words } from "../core/format.js";
 import { lineChart } from "../ui/line-chart.js";
 import { card, facts } from "../ui/parts.js";
 
@@ -17,9 +17,9 @@ export function lossCard(id, isOver) {
   return feed.showIfAny(({ steps }) => {
     const pointsOf = (name) => steps.filter(({ values }) => values[name] != null).map(({ step, values }) => [step, values[name]]);
     const series = SERIES.map((each) => ({ ...each, points: pointsOf(each.name) })).filter(({ points }) => points.length);
-    if (!series.length) return null;
     const latest = Object.entries(Object.assign({}, ...steps.slice(-5000).map(({ values }) => values))).sort();
-    const shown = latest.map(([name, value]) => [words(name), name.startsWith("accuracy") ? percent(value, 1) : figure(value)]);
+    const shown = latest.map(([name, value]) => [words(name), name.startsWith("accuracy") && value <= 1 ? percent(value, 1) : metric(value)]);
+    if (!series.length) return shown.length > 0 && card({ title: "Latest figures", basis: "measured" }, facts(shown, "inline"));
     return card({ title: "Loss", basis: "measured" }, lineChart(series), facts(shown, "inline"));
   });
 }

@@ -1,59 +1,48 @@
-// Measured step times beside predicted ones: for one real job, and for a tenant's runs.
+// A real job's measured step times, beside what was predicted.
 
-import { call } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { Feed } from "../core/feed.js";
-import { count, counted, date, duration, figure, layoutWords, percent, seconds } from "../core/format.js";
-import { bar, legend } from "../ui/bars.js";
-import { card, jobLink, named, tile } from "../ui/parts.js";
-import { table } from "../ui/table.js";
+import { count, date, duration, elapsed, offBy, seconds } from "../core/format.js";
+import { href } from "../core/place.js";
+import { lineChart } from "../ui/line-chart.js";
+import { card, facts, tile } from "../ui/parts.js";
 
-const EVERY_MS = 10_000;
-const MOST_RUNS_SHOWN = 12;
-const PREDICTED = { label: "Predicted", colour: "series-1" };
-const MEASURED = { label: "Measured", colour: "accent" };
+const OVERDUE_AFTER_S = 5;
+const ON_SIMULATED_CHIPS = "Its plan is for simulated chips, which do none of its work, so the two are not compared.";
 
-export const isOnSimulatedChips = (job) => job.placement.some(({ tray }) => /\/tray-\d+$/.test(tray));
+const isOnSimulatedChips = (job) => job.placement.some(({ tray }) => /\/tray-\d+$/.test(tray));
 
 export function stepTiles(job) {
   const predicted = job.plan && `${seconds(job.plan.step_s)} predicted${isOnSimulatedChips(job) ? " for the simulated chips" : ""}`;
-  const leftS = job.expected_end_unix_s - Date.now() / 1000;
   return [
     job.measured_step_s !== undefined && tile("Measured step", seconds(job.measured_step_s), predicted ?? "In real time"),
-    job.expected_end_unix_s !== undefined && tile("Ends in", leftS < 1 ? "A moment" : duration(leftS), `${date(job.expected_end_unix_s)}, if it keeps its pace`),
+    job.expected_end_unix_s !== undefined && endTile(job.expected_end_unix_s),
   ];
+}
+
+function endTile(unixS) {
+  const leftS = unixS - Date.now() / 1000;
+  if (leftS < -OVERDUE_AFTER_S) return tile("Overdue by", elapsed(-leftS), `At its pace it would have ended on ${date(unixS)}`);
+  return tile("Ends in", duration(Math.max(leftS, 1)), `${date(unixS)}, if it keeps its pace`);
 }
 
 export function slowCard({ slow_reason }) {
   return slow_reason && card({ title: "A slow node", basis: "measured" }, h("p.large", slow_reason));
 }
 
-export function observationsCard(tenant) {
-  const feed = new Feed(() => call("GetObservations", { tenant }), { everyMs: EVERY_MS });
-  return feed.showIfAny(({ runs, corrections }) => {
-    if (!runs.length && !corrections.length) return null;
-    const notes = corrections.map((each) => h("p.note", describe(each)));
-    return card({ title: "Predicted against measured", basis: "measured", aside: legend([PREDICTED, MEASURED]) }, runs.length > 0 && runTable(runs.slice(0, MOST_RUNS_SHOWN)), notes);
-  });
-}
-
-function runTable(runs) {
-  const bars = ({ predicted_s, measured_s }) => {
-    const longer = Math.max(predicted_s, measured_s);
-    return h(".paired-bars", bar([{ ...PREDICTED, value: predicted_s }], longer), bar([{ ...MEASURED, value: measured_s }], longer));
-  };
-  const columns = {
-    Run: (run) => named(jobLink(run.job_id), `${run.model} · ${count(run.global_batch)} × ${count(run.seq_len)} tokens`),
-    Layout: (run) => named(h("code", layoutWords(run.layout)), `${run.pool}, ${counted(run.trays.length, "node")}`),
-    "A step": bars,
-    ">Predicted": (run) => seconds(run.predicted_s),
-    ">Measured": (run) => seconds(run.measured_s),
-    ">Off by": ({ predicted_s, measured_s }) => `${predicted_s > measured_s ? "+" : ""}${percent(predicted_s / measured_s - 1)}`,
-  };
-  return table(columns, runs);
-}
-
-function describe({ pool, runs, is_shared, arithmetic, overhead, communication }) {
-  const source = is_shared ? "the median of other tenants" : counted(runs, "run");
-  return `From ${source}, plans on ${pool} now take ${figure(arithmetic)} times as long for arithmetic, ${figure(overhead)} for other work and ${figure(communication)} for communication.`;
+/** Each point is the median of the steps before it. The prediction is that of the latest start. */
+export function paceCard(job, { step_curve, total_steps }) {
+  if (!step_curve.length || job.measured_step_s === undefined) return null;
+  const plan = !isOnSimulatedChips(job) && job.plan;
+  const level = plan && { label: "Predicted, with its 80% range", colour: "series-1", value: plan.step_s, low: plan.step_s_low, high: plan.step_s_high };
+  const chart = lineChart([{ label: "Usual step, as measured", colour: "accent", points: step_curve }], { level, format: seconds });
+  const whole = (stepS) => total_steps && duration(total_steps * stepS);
+  const compared = plan && [
+    ["Predicted", seconds(plan.step_s)],
+    ["Measured", seconds(job.measured_step_s)],
+    ["Off by", offBy(plan.step_s, job.measured_step_s)],
+    [`${count(total_steps)} steps, as predicted`, whole(plan.step_s)],
+    ["At its pace", whole(job.measured_step_s)],
+  ];
+  const aside = plan && h("a", { href: href(["nodes", plan.pools[0]], { tenant: job.tenant }) }, `Other runs on ${plan.pools[0]}`);
+  return card({ title: plan ? "Predicted against measured" : "Step times", basis: "measured", aside }, chart, compared ? facts(compared, "inline") : job.plan && h("p.note", ON_SIMULATED_CHIPS));
 }

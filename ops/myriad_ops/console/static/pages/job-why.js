@@ -4,8 +4,10 @@ import { call } from "../core/api.js";
 import { h, prose, update } from "../core/dom.js";
 import { Feed } from "../core/feed.js";
 import { count, counted, duration, sentence, words } from "../core/format.js";
-import { card, facts, jobLink, named } from "../ui/parts.js";
+import { href } from "../core/place.js";
+import { card, facts, jobLink, named, status } from "../ui/parts.js";
 import { loading } from "../ui/states.js";
+import { sizesTable } from "./job-sizes.js";
 
 const MOST_BLOCKERS_SHOWN = 12;
 
@@ -14,7 +16,7 @@ export const isWaiting = (job) => ["pending", "recovering"].includes(job.state);
 export function waitingCard(id, jobFeed) {
   const waits = () => Boolean(jobFeed.data) && isWaiting(jobFeed.data.job);
   const feed = new Feed(async () => (waits() ? call("ExplainJob", { id }) : null), { isFinal: (why) => !why });
-  const content = feed.show((why) => why && explanation(why));
+  const content = feed.show((why) => why && explanation(why, jobFeed.data?.details.slurm));
   const element = card({ title: "Why it waits" }, content);
   element.hidden = true;
   jobFeed.watch(() => {
@@ -26,7 +28,7 @@ export function waitingCard(id, jobFeed) {
   return element;
 }
 
-function explanation(why) {
+function explanation(why, slurm) {
   const { refusal, estimated_start_s, assumptions } = why;
   const start = estimated_start_s === undefined ? why.no_estimate_reason && named("Cannot be foreseen", why.no_estimate_reason) : `In about ${duration((estimated_start_s - why.time_s) / (why.clock_speed ?? 1))}`;
   return [
@@ -34,13 +36,16 @@ function explanation(why) {
     facts([
       ["Requeued", refusal && why.sent_back && prose(why.sent_back)],
       ["Cause", refusal && words(refusal.cause)],
-      ["Jobs ahead", refusal && count(why.jobs_ahead)],
+      ["In Slurm", slurm?.id && [`Job ${slurm.id} `, status(slurm.state), " ", h("a", { href: href(["nodes", slurm.pool]) }, slurm.pool)]],
+      // Slurm does not say how many are ahead, and a job that waits for others is in no queue.
+      ["Jobs ahead", refusal && !["queue", "dependency"].includes(refusal.cause) && count(why.jobs_ahead)],
       ["In the way", inTheWay(why)],
       ["Size", why.sizing?.summary],
       ["What would help", refusal?.suggestion && prose(refusal.suggestion)],
       ["Estimated start", start],
       ["Assuming", assumptions.length > 0 && h("small", assumptions.join(" "))],
     ]),
+    why.sizing?.choices.length > 0 && sizesTable(why.sizing, why.clock_speed),
   ];
 }
 

@@ -2,20 +2,23 @@ import { call } from "../core/api.js";
 import { cluster } from "../core/cluster.js";
 import { h, prose } from "../core/dom.js";
 import { Feed } from "../core/feed.js";
-import { bytes, count, counted, date, duration, NONE, percent, sentence, sum, words } from "../core/format.js";
+import { count, counted, date, duration, NONE, percent, sentence, sum, words } from "../core/format.js";
 import { href } from "../core/place.js";
 import { session } from "../core/session.js";
 import { placementMap } from "../map/placement.js";
 import { bar, breakdown } from "../ui/bars.js";
-import { ask, tell } from "../ui/dialog.js";
 import { hardwareBadge } from "../ui/hardware-badge.js";
-import { basisBadge, card, facts, heading, status, tile } from "../ui/parts.js";
+import { basisBadge, card, facts, heading, isOpen, jobLink, status, tile } from "../ui/parts.js";
 import { empty } from "../ui/states.js";
+import { afterCards } from "./job-after.js";
+import { cancelButton } from "./job-cancelling.js";
 import { changeButtons } from "./job-changes.js";
+import { outputsCard } from "./job-files.js";
 import { logCard } from "./job-log.js";
 import { lossCard } from "./job-loss.js";
 import { sizesCard } from "./job-sizes.js";
-import { observationsCard, slowCard, stepTiles } from "./job-steps.js";
+import { commandCard, specCard } from "./job-spec.js";
+import { paceCard, slowCard, stepTiles } from "./job-steps.js";
 import { isWaiting, waitingCard } from "./job-why.js";
 import { hasEnd } from "./jobs.js";
 import { planDetails } from "./plan-details.js";
@@ -33,11 +36,12 @@ const LOST_TO = {
 
 const hasEnded = (job) => job.end_s !== undefined;
 const isReal = (job) => "command" in job.spec || (["finetune", "serve"].includes(job.kind) && !job.spec.simulate);
+const hasFolder = (job) => isReal(job) && job.kind !== "serve";
 /** A span of cluster time, which for a real job is shown in real time. */
 const span = (job, clusterS) => duration(clusterS / (job.clock_speed ?? 1));
 const clockOf = (job) => (job.clock_speed ? "real time" : "cluster time");
 
-export function jobPage(query, id) {
+export function jobPage(id) {
   const feed = new Feed((before) => load(id, before?.events ?? []), { isFinal: ({ isWhole }) => isWhole });
   const former = h("span", "Where it last ran");
   const onMap = h("a", "Show on the map");
@@ -50,17 +54,21 @@ export function jobPage(query, id) {
     Object.assign(onMap, { hidden: !former.hidden, href: href(["overview"], { job: job?.id }) });
     if (job && isReal(job) && !ofRealJobs.hasChildNodes()) {
       const isOver = () => !feed.data || hasEnded(feed.data.job);
-      ofRealJobs.append(lossCard(id, isOver), logCard(id, isOver), ...(job.kind === "train" ? [observationsCard(job.tenant)] : []));
+      ofRealJobs.append(lossCard(id, isOver), ...(hasFolder(job) && session.mayChange ? [outputsCard(id)] : []), logCard(id, isOver));
     }
   });
   return [
     feed.show(({ job }) => [top(job, feed), job.state === "failed" && failureCard(job)]),
     waitingCard(id, feed),
-    feed.showIfAny(({ job }) => (job.state === "rejected" ? refusalCard(job) : [tiles(job), slowCard(job), sizesCard(job), job.spec.command && commandCard(job.spec.command)])),
+    feed.showIfAny(({ job, details }) => (job.state === "rejected" ? refusalCard(job) : summary(job, details))),
     ofRealJobs,
     placement,
     feed.showIfAny(particulars),
   ];
+}
+
+function summary(job, details) {
+  return [tiles(job), afterCards(job, details), slowCard(job), sizesCard(job), job.spec.command && commandCard(job), paceCard(job, details)];
 }
 
 function particulars({ job, events }) {
@@ -70,45 +78,27 @@ function particulars({ job, events }) {
 
 async function load(id, known) {
   const job = await call("GetJob", { id });
-  const { replies, may_have_more } = await call("WatchJob", { id, after_sequence: known.at(-1)?.sequence });
+  const [{ replies, may_have_more }, details] = await Promise.all([call("WatchJob", { id, after_sequence: known.at(-1)?.sequence }), call("job-details", { id })]);
   const events = [...known, ...replies.filter((event) => event.type !== "progress")];
-  return { job, events, isWhole: hasEnded(job) && !may_have_more };
-}
-
-async function cancel(id, feed) {
-  const hadEnded = hasEnded(await call("GetJob", { id }));
-  const { state } = await call("CancelJob", { id });
-  await feed.refresh();
-  if (hadEnded || state !== "cancelled") tell("Nothing was cancelled", h("p", `${id} had already ended (${state}).`));
+  // What it was to start after may outlive it, and its webhook is called once it has ended.
+  const mayChange = job.spec.webhook || details.after.some(({ state, states }) => [state, ...Object.keys(states ?? {})].some(isOpen));
+  return { job, details, events, isWhole: hasEnded(job) && !may_have_more && !mayChange };
 }
 
 function top(job, feed) {
-  const onclick = () =>
-    ask({
-      title: `Cancel ${job.name}?`,
-      text: `${job.id} of the tenant ${job.tenant} will stop and give up its chips. This cannot be undone.`,
-      verb: "Cancel the job",
-      isDangerous: true,
-      act: () => cancel(job.id, feed),
-    });
   const hasOwnCard = isWaiting(job) || ["failed", "rejected"].includes(job.state);
+  const by = `submitted by ${job.submitted_by}${job.owner === job.submitted_by ? "" : ` for ${job.owner}`} on ${date(job.submit_unix_s)}`;
+  const lines = [!hasOwnCard && job.reason && prose(sentence(job.reason)), job.budget_warning, job.webhook_result && `Webhook: ${job.webhook_result}`];
   return heading(job.name, {
     back: { label: "Jobs", href: href(["jobs"], { view: hasEnded(job) ? "all" : isWaiting(job) ? "waiting" : "running" }) },
     beside: [status(job.state), basisBadge(isReal(job) ? "real" : "simulated")],
-    lead: [`${job.id} · ${job.kind} · ${job.tenant} · submitted by ${job.submitted_by}${job.owner === job.submitted_by ? "" : ` for ${job.owner}`} on ${date(job.submit_unix_s)}`, !hasOwnCard && job.reason && [h("br"), prose(sentence(job.reason))], job.budget_warning && [h("br"), job.budget_warning]],
-    actions: [changeButtons(job, feed), session.manages(job) && !hasEnded(job) && h("button", { onclick }, "Cancel job")],
+    lead: [`${job.id} · ${job.kind} · `, job.sweep && [jobLink(job.sweep), " · "], `${job.tenant} · ${by}`, lines.filter(Boolean).map((line) => [h("br"), line])],
+    actions: [changeButtons(job, feed), session.manages(job) && !hasEnded(job) && cancelButton("job", job, feed)],
   });
 }
 
 function failureCard({ reason }) {
   return h("section.card.failed", { "aria-label": "Why it failed" }, h("header", h("h2", "Why it failed")), h("p.large.lines", prose(sentence(reason))));
-}
-
-/** As it was written: text for a shell, or a list. */
-function commandCard(words) {
-  const quoted = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'"'"'`)}'`);
-  const isText = words.length === 3 && words[0] === "/bin/sh" && words[1] === "-c";
-  return card({ title: "Command" }, h("pre.code", { tabindex: "0" }, isText ? words[2].trim() : words.map(quoted).join(" ")));
 }
 
 function refusalCard({ refusal, reason }) {
@@ -130,7 +120,7 @@ function tiles(job) {
     job.kind === "serve" && tile("Replicas ready", count(job.ready_replicas)),
     tile("Chips", count(chips), `Priority ${job.spec.priority}, ${job.spec.preemptible ? "" : "not "}preemptible`),
     job.expected_end_unix_s === undefined && tile("Waited", span(job, job.waited_s), `In ${clockOf(job)}`),
-    tile(hasEnded(job) ? "Took" : "Since its start", Number.isNaN(tookS) ? NONE : duration(tookS), hasStarted ? `In ${clockOf(job)}, ${counted(job.attempts, "attempt")}` : "It has not started"),
+    tile(hasEnded(job) ? "Took" : "Since its start", Number.isNaN(tookS) ? NONE : duration(tookS), hasStarted ? `In ${clockOf(job)}, ${counted(job.attempts, "attempt")}${job.retried ? `, retried ${counted(job.retried, "time")}` : ""}` : "It has not started"),
     tile("Effective time", hasStarted ? percent(job.effective_time, 1) : NONE, `${counted(job.restarts, "restart")}, ${counted(job.preemptions, "preemption")}`),
   );
 }
@@ -138,7 +128,7 @@ function tiles(job) {
 function stepCard(job) {
   const { plan, step_s, runner_up } = job;
   const title = isReal(job) ? "Predicted step" : plan.tpot_ms === undefined ? "Step time" : "Time for a token";
-  return card({ title, basis: isReal(job) ? "estimated" : "simulated" }, planDetails(plan, { nowS: step_s, runnerUp: runner_up }));
+  return card({ title, basis: isReal(job) ? "estimated" : "simulated" }, planDetails(plan, { nowS: step_s, runnerUp: runner_up }), job.split && h("p.note", job.split));
 }
 
 function lostCard(job) {
@@ -158,19 +148,4 @@ function eventsCard(job, events) {
     h(`li.${type}`, { "data-key": sequence }, h("b", words(type)), h("small", `${date(unix_s)} · +${span(job, time_s - job.submit_s)}`), h("p", prose(sentence(message))));
   const aside = events.length > MOST_EVENTS_SHOWN && `The newest ${MOST_EVENTS_SHOWN} of ${count(events.length)}`;
   return card({ title: "Events", aside }, h("ol.timeline", events.slice(-MOST_EVENTS_SHOWN).reverse().map(entry)));
-}
-
-const DURATIONS = ["duration", "time_limit", "checkpoint_interval", "grace", "step_timeout"];
-
-function specCard({ spec }, form) {
-  // A command's environment may hold keys, and a screen is often shared.
-  const { name, tenant, kind, simulate, command, env, files, model, ...rest } = spec;
-  const text = (key, value) => {
-    if (DURATIONS.includes(key)) return duration(value);
-    if (key === "memory") return bytes(value);
-    if (typeof value !== "object") return Number.isInteger(value) ? count(value) : String(value);
-    return Array.isArray(value) ? value.join(" ") : Object.entries(value).map(([name, part]) => `${name}: ${text(name, part)}`).join(", ");
-  };
-  const fields = { model: model?.name ?? model ?? "", ...rest, env: Object.keys(env ?? {}), files: Object.keys(files ?? {}) };
-  return card({ title: "Spec" }, facts(Object.entries(fields).map(([key, value]) => [key, text(key, value)]), form));
 }

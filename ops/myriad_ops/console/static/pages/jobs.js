@@ -2,62 +2,87 @@ import { call } from "../core/api.js";
 import { h, prose } from "../core/dom.js";
 import { Feed } from "../core/feed.js";
 import { count, date, duration, sentence, words } from "../core/format.js";
-import { go, hrefWith } from "../core/place.js";
+import { hrefWith } from "../core/place.js";
 import { session } from "../core/session.js";
 import { meter } from "../ui/bars.js";
-import { chip, filter, heading, jobLink, named, status, tabs, tenantFilter } from "../ui/parts.js";
+import { chip, filter, heading, JOB_STATES, jobLink, named, searchForm, stateCounts, status, tabs, tenantFilter } from "../ui/parts.js";
 import { empty } from "../ui/states.js";
-import { pager, table } from "../ui/table.js";
+import { pager, rowRange, table } from "../ui/table.js";
 
-const STATES = ["pending", "running", "recovering", "succeeded", "failed", "cancelled", "rejected"];
+const SWEEPS_EVERY_MS = 4000;
 const NOTHING = { waiting: "Nothing is waiting", running: "Nothing is running", all: "No jobs" };
-const ORDER = { waiting: "Longest wait", running: "Oldest", all: "Newest" };
+const ORDER = { waiting: "Longest wait", running: "Oldest", all: "Newest", sweeps: "Newest" };
+const OLDER = "The next page searches older jobs.";
 
-export function jobsPage({ tenant, state, page, q }) {
-  const [view, links] = tabs({ waiting: "Queue", running: "Running", all: "History" });
+export function jobsPage({ tenant, owner, state, page, q }) {
+  const [view, links] = tabs({ waiting: "Queue", running: "Running", all: "History", sweeps: "Sweeps" });
   const search = view === "all" ? q : undefined;
-  const feed = new Feed(() => call("job-rows", { view, tenant, state: state || undefined, search, after: page }));
-  const states = filter("state", "State", [["", "Any state"], ...STATES.map((each) => [each, words(each)])]);
+  const wanted = { tenant, owner, after: page };
+  const content =
+    view === "sweeps"
+      ? new Feed(() => call("sweep-rows", wanted), { everyMs: SWEEPS_EVERY_MS }).show(sweeps)
+      : new Feed(() => call("job-rows", { ...wanted, view, state: state || undefined, search })).show((found) => listed(view, found, search, owner));
+  const states = filter("state", "State", [["", "Any state"], ...JOB_STATES.map((each) => [each, words(each)])]);
+  // The history has the jobs that wait and run too.
+  const searching = searchForm("Search jobs", "Id, name, owner or tenant", search, { view: "all" });
   return [
     heading("Jobs", {
       lead: `${ORDER[view]} first. Spans are real time for real jobs, and otherwise cluster time.`,
-      actions: [searchForm(search), view === "all" && states, tenantFilter({ everyone: true })],
+      actions: [searching, view === "all" && states, ownerFilter(owner), tenantFilter({ everyone: true })],
     }),
     links,
-    h(".card", feed.show((found) => listed(view, found, search))),
+    h(".card", content),
   ];
 }
 
-/** It searches the history, which has the jobs that wait and run too. */
-function searchForm(value) {
-  const input = h("input", { id: "search", type: "search", value, maxlength: 256, "aria-label": "Search jobs", placeholder: "Id, name or tenant" });
-  function onsubmit(event) {
-    event.preventDefault();
-    go(hrefWith({ view: "all", q: input.value.trim(), page: null }));
-  }
-  return h("form.search", { role: "search", onsubmit }, input, h("button", "Search"));
+function ownerFilter(owner) {
+  const { user } = session.caller;
+  return filter("owner", "Owner", [["", "Everyone's jobs"], [user, "My jobs"], ...(owner && owner !== user ? [[owner, `Jobs of ${owner}`]] : [])]);
 }
 
-function listed(view, { rows, total, skipped, next }, search) {
-  if (!rows.length && search) return [empty("jobs", `No job matches “${search}”`, next && "The next page searches older jobs."), pager(next)];
+const whose = () => ({
+  Tenant: session.leads && ((job) => job.tenant),
+  Owner: ({ owner }) => named(h("a.quiet", { href: hrefWith({ owner, page: null }) }, owner)),
+});
+
+function listed(view, { rows, total, skipped, next }, search, owner) {
+  if (!rows.length && search) return [empty("jobs", `No job matches “${search}”`, next && OLDER), pager(next)];
+  if (!rows.length && owner) return [empty("jobs", NOTHING[view], `Only the jobs of ${owner} are shown. ${next ? OLDER : ""}`), pager(next)];
   if (!rows.length) return [empty("jobs", NOTHING[view], "To start a job:", "myriad submit job.yaml"), pager(null)];
+  const about = (job) => [`${job.id} · ${job.is_real ? "real" : "simulated"} ${job.kind}`, job.sweep && [" · ", jobLink(job.sweep)]];
   const columns = {
-    Job: (job) => named(jobLink(job.id, job.name), `${job.id} · ${job.is_real ? "real" : "simulated"} ${job.kind}`),
-    Tenant: session.leads && ((job) => job.tenant),
-    Owner: (job) => job.owner,
+    Job: (job) => named(jobLink(job.id, job.name), about(job)),
+    ...whose(),
     ">Chips": (job) => count(job.chips),
     ">Restarts": (job) => count(job.restarts),
     ...COLUMNS[view],
   };
-  const note = total && `${count(skipped + 1)}–${count(skipped + rows.length)} of ${count(total)}`;
-  return [table(columns, rows, (job) => job.id), pager(next, note)];
+  return [table(columns, rows, (job) => job.id), pager(next, total && rowRange(skipped, rows.length, total))];
+}
+
+function sweeps({ rows, next }) {
+  if (!rows.length) return [empty("jobs", "No sweeps", next ? OLDER : prose("A command with a `sweep` makes a job for each combination of its variables.")), pager(next)];
+  const columns = {
+    Sweep: ({ id, name }) => named(jobLink(id, name), name !== id && id),
+    ...whose(),
+    Variables: ({ variables }) => named(h("code", variables.join(" "))),
+    ">Jobs": ({ size }) => count(size),
+    "~States": ({ states }) => stateCounts(states),
+    ">Submitted": (sweep) => date(sweep.submit_unix_s),
+  };
+  return [table(columns, rows, ({ id }) => id), pager(next)];
+}
+
+function cause({ slurm, refusal, state }) {
+  if (slurm?.id) return named(chip(`Slurm job ${slurm.id}`), `${words(slurm.state)} there`);
+  return refusal ? chip(words(refusal.cause)) : status(state);
 }
 
 const COLUMNS = {
   waiting: {
     ">Priority": (job) => job.priority,
     ">Waited": (job) => duration(job.waited_s / job.clock_speed),
-    Cause: (job) => (job.refusal ? chip(words(job.refusal.cause)) : status(job.state)),
+    Cause: cause,
     "~Why it waits": (job) => named(prose(noteOn(job) || "It is being placed."), job.refusal?.suggestion && prose(job.refusal.suggestion)),
   },
   running: {

@@ -9,7 +9,7 @@ import { session } from "../core/session.js";
 import { choice, field } from "../ui/dialog.js";
 import { heading } from "../ui/parts.js";
 import { empty, failure, loading } from "../ui/states.js";
-import { observationsCard } from "./job-steps.js";
+import { correctionsCards } from "./observations.js";
 import { planResults } from "./plan-results.js";
 
 const USUAL = { kind: "train", model: "llama3-8b", chips: "64", precision: "bf16", global_batch: "512", seq_len: "8192", tokens: "100B", input_tokens: "1024", output_tokens: "256", deadline: "", budget: "", on: "" };
@@ -31,7 +31,7 @@ export function planPage(query) {
     holder.append(form);
     if (query.model) form.requestSubmit();
   });
-  return [top, holder, results, observationsCard(session.caller.tenant)];
+  return [top, holder, results, correctionsCards()];
 }
 
 function planForm(values, { models, systems }, { versions }) {

@@ -1,70 +1,88 @@
+// Bills for chips and tokens, as `myriad usage` gives them.
+
 import { call } from "../core/api.js";
 import { cluster } from "../core/cluster.js";
 import { downloadCsv } from "../core/csv.js";
-import { h } from "../core/dom.js";
+import { h, prose } from "../core/dom.js";
 import { Feed } from "../core/feed.js";
 import { cents, compact, count, figure, sum } from "../core/format.js";
-import { href } from "../core/place.js";
-import { bar, legend, meter } from "../ui/bars.js";
+import { hrefWith } from "../core/place.js";
+import { meter } from "../ui/bars.js";
+import { tell } from "../ui/dialog.js";
 import { hardwareBadge } from "../ui/hardware-badge.js";
-import { card, filter, heading, jobLink, named, tile } from "../ui/parts.js";
+import { card, filter, heading, jobLink, named, tenantFilter, tile } from "../ui/parts.js";
+import { sortedTable } from "../ui/sorted-table.js";
 import { empty } from "../ui/states.js";
-import { pager, table } from "../ui/table.js";
+import { pager, table, tableOf } from "../ui/table.js";
 import { budgetsCard } from "./budgets.js";
 
 const EVERY_MS = 10_000;
 const SPANS = [["", "All time"], ["1", "Last day"], ["7", "Last 7 days"], ["30", "Last 30 days"]];
 const MONTHS_OFFERED = 24;
+const LARGEST_PAGE = 200;
 const GROUPINGS = [["", "By tenant"], ["user", "By user"], ["job", "By job"]];
-const CSV_FIELDS = ["tenant", "pool", "jobs", "chip_hours", "cost", "unpriced_chip_hours"];
+const SPLITS = [["", "Months together"], ["yes", "Each month apart"]];
+const CHIP_FIELDS = ["pool", "jobs", "chip_hours", "cost", "unpriced_chip_hours"];
+const TOKEN_FIELDS = ["model", "requests", "input_tokens", "output_tokens", "cost"];
 const NAMED_BY = { user: ["user"], job: ["user", "job", "job_name"] };
-const WITHIN = { label: "Within quota", colour: "series-0" };
-const BORROWED = { label: "Borrowed", colour: "series-1" };
-const BY_POOL = "Quotas for single pools are added up here, so a tenant may borrow in one pool and still be under its total.";
 const PAST_PRICES = "Each hour costs what its pool cost at that time, so a new price leaves past bills as they were.";
 const NO_USE = "No chips were used in this period";
 
-export function usagePage({ period = "", by = "", page }) {
-  const feed = new Feed(() => load(datesOf(period), by, page), { everyMs: EVERY_MS });
-  const save = h("button", { onclick: () => saveBill(period, by) }, "Download CSV");
-  const actions = [filter("period", "Period", [...SPANS, ...latestMonths()]), filter("by", "Rows", GROUPINGS)];
+export function usagePage({ period = "", by = "", monthly, tenant, page }) {
+  const scope = () => ({ ...datesOf(period), tenant, monthly: Boolean(monthly) });
+  const feed = new Feed(() => load(scope(), by, page), { everyMs: EVERY_MS });
+  const saving = (label, save) => h("button", { onclick: () => save(scope(), by).catch((error) => tell("Nothing was downloaded", h("p", prose(error.message)))) }, label);
+  const actions = [filter("period", "Period", [...SPANS, ...latestMonths()]), filter("monthly", "Months", SPLITS), filter("by", "Rows", GROUPINGS), tenantFilter({ everyone: true })];
   return [
-    heading("Tenants and usage", { lead: "Real jobs are billed in real time, and simulated ones in cluster time.", actions }),
+    heading("Usage and bills", { lead: "Real jobs are billed in real time, and simulated ones in cluster time.", actions }),
     feed.showIfAny(totals),
-    budgetsCard(),
-    card({ title: "Chip-hours", basis: hardwareBadge(), aside: save }, feed.show((found) => chipHours(found, by)), h("p.note", PAST_PRICES)),
+    budgetsCard({ tenant }),
+    monthly && card({ title: "Totals by month", basis: hardwareBadge() }, feed.show(({ chips }) => monthTotals(chips))),
+    card({ title: "Chip-hours", basis: hardwareBadge(), aside: saving("Download CSV", saveBill) }, feed.show((found) => chipHours(found, by, monthly, () => feed.redraw())), h("p.note", PAST_PRICES)),
     card({ title: "Totals by tenant", basis: hardwareBadge() }, feed.show(({ chips }) => tenantTotals(chips))),
-    card({ title: "Requests and tokens", basis: "measured" }, feed.show(({ tokens }) => tokenTable(tokens, by))),
-    card({ title: "Quotas now", basis: hardwareBadge(), aside: legend([WITHIN, BORROWED]) }, cluster().show(({ tenants }) => quotaTable(tenants)), h("p.note", BY_POOL)),
+    card({ title: "Requests and tokens", basis: "measured", aside: saving("Download tokens as CSV", saveTokens) }, feed.show(({ tokens }) => tokenTable(tokens, by, monthly))),
     card({ title: "Prices now" }, cluster().show(({ pools }) => priceTable(pools))),
   ];
 }
 
+const monthName = (month) => new Date(`${month}-01`).toLocaleDateString("en", { month: "long", year: "numeric", timeZone: "UTC" });
+
 function latestMonths() {
   const today = new Date();
-  const firsts = Array.from({ length: MONTHS_OFFERED }, (_, back) => new Date(Date.UTC(today.getFullYear(), today.getMonth() - back)));
-  return firsts.map((first) => [first.toISOString().slice(0, 7), first.toLocaleDateString("en", { month: "long", year: "numeric", timeZone: "UTC" })]);
+  const months = Array.from({ length: MONTHS_OFFERED }, (_, back) => new Date(Date.UTC(today.getFullYear(), today.getMonth() - back)).toISOString().slice(0, 7));
+  return months.map((month) => [month, monthName(month)]);
 }
 
 /** A period is a number of days up to now, or a calendar month. */
 const datesOf = (period) => (/^\d+$/.test(period) ? { from_unix_s: Date.now() / 1000 - 86400 * period } : { month: period });
-const rowsOf = (dates, by, page_token) => call("GetUsage", { ...dates, by: `BY_${(by || "tenant").toUpperCase()}`, page_token });
+const rowsOf = (scope, by, paging) => call("GetUsage", { ...scope, by: `BY_${(by || "tenant").toUpperCase()}`, ...paging });
+const tokensOf = async (scope, by) => (await call("GetModelUsage", { ...scope, by_user: Boolean(by) })).usage;
 
-async function load(dates, by, page) {
-  const whole = rowsOf(dates);
-  const [chips, split, tokens] = await Promise.all([whole, by ? rowsOf(dates, by, page) : whole, call("GetModelUsage", { ...dates, by_user: Boolean(by) })]);
-  return { chips: chips.usage, rows: split.usage, next: split.next_page_token, tokens: tokens.usage };
+async function load(scope, by, page_token) {
+  const whole = rowsOf(scope);
+  const [chips, split, tokens] = await Promise.all([whole, by ? rowsOf(scope, by, { page_token }) : whole, tokensOf(scope, by)]);
+  return { chips: chips.usage, rows: split.usage, next: split.next_page_token, tokens };
 }
 
-async function saveBill(period, by) {
-  const [dates, rows] = [datesOf(period), []];
-  let token;
+/** With the columns of the `myriad` command's files, in their order. */
+function saveSheet(name, { month, monthly }, fields, namedBy, rows) {
+  const header = [...(monthly ? ["month"] : []), "tenant", ...(namedBy ?? []), ...fields];
+  downloadCsv(`${name}-${month || "to-date"}.csv`, header, rows.map((row) => header.map((field) => row[field])));
+}
+
+async function saveBill(scope, by) {
+  const rows = [];
+  let page_token;
   do {
-    const found = await rowsOf(dates, by, token);
+    const found = await rowsOf(scope, by, { page_token, page_size: LARGEST_PAGE });
     rows.push(...found.usage);
-    token = found.next_page_token;
-  } while (token);
-  downloadCsv(`usage-${dates.month || "to-date"}.csv`, [...CSV_FIELDS, ...(NAMED_BY[by] ?? [])], rows);
+    page_token = found.next_page_token;
+  } while (page_token);
+  saveSheet("usage", scope, CHIP_FIELDS, NAMED_BY[by], rows);
+}
+
+async function saveTokens(scope, by) {
+  saveSheet("tokens", scope, TOKEN_FIELDS, by ? NAMED_BY.user : [], await tokensOf(scope, by));
 }
 
 function totals({ chips, tokens }) {
@@ -78,20 +96,6 @@ function totals({ chips, tokens }) {
   );
 }
 
-export function quotaTable(tenants, { isBrief } = {}) {
-  const most = Math.max(1, ...tenants.map((tenant) => Math.max(tenant.quota, tenant.chips_leased)));
-  const parts = ({ chips_leased, chips_borrowed }) => [{ ...WITHIN, value: chips_leased - chips_borrowed }, { ...BORROWED, value: chips_borrowed }];
-  const columns = {
-    Tenant: ({ name, parent }) => [h("a", { href: href(["jobs"], { view: "running", tenant: name }) }, name), parent && h("small", ` in ${parent}`)],
-    "Chips in use": (tenant) => h(".meter.wide", bar(parts(tenant), most), h("span", count(tenant.chips_leased))),
-    ">Quota": (tenant) => count(tenant.quota),
-    ">Borrowed": (tenant) => count(tenant.chips_borrowed),
-    ">Limit": !isBrief && ((tenant) => count(tenant.limit)),
-    ">Jobs waiting": !isBrief && ((tenant) => count(tenant.jobs_waiting)),
-  };
-  return table(columns, tenants, (tenant) => tenant.name);
-}
-
 /** The cost is null unless some row has one. */
 function added(rows) {
   const priced = rows.filter(({ cost }) => cost !== undefined);
@@ -102,18 +106,33 @@ function added(rows) {
   };
 }
 
+function shareOf(rows) {
+  const whole = sum(rows, (row) => row.chip_hours) || 1;
+  return (row) => meter(row.chip_hours / whole, "Share");
+}
+
+const totalColumns = (rows) => ({
+  Share: shareOf(rows),
+  ">Chip-hours": (row) => figure(row.chip_hours),
+  ">Without a price": (row) => figure(row.unpriced_chip_hours),
+  ">Cost": (row) => cents(row.cost),
+});
+
+function monthTotals(rows) {
+  if (!rows.length) return empty("usage", NO_USE);
+  const months = [...Map.groupBy(rows, (row) => row.month)].map(([month, its]) => ({ month, ...added(its) }));
+  const link = ({ month }) => h("a", { href: hrefWith({ period: month, monthly: null, page: null }) }, monthName(month));
+  return table({ Month: link, ...totalColumns(rows) }, months.sort((a, b) => b.month.localeCompare(a.month)), (row) => row.month);
+}
+
+/** Each row has a tenant's own jobs. Choosing a tenant takes in those below it. */
 function tenantTotals(rows) {
   if (!rows.length) return empty("usage", NO_USE);
-  const whole = sum(rows, (row) => row.chip_hours);
-  const tenants = [...new Set(rows.map((row) => row.tenant))].map((tenant) => ({ tenant, ...added(rows.filter((row) => row.tenant === tenant)) }));
-  const columns = {
-    Tenant: (row) => row.tenant,
-    Share: (row) => meter(row.chip_hours / whole, "Share"),
-    ">Chip-hours": (row) => figure(row.chip_hours),
-    ">Without a price": (row) => figure(row.unpriced_chip_hours),
-    ">Cost": (row) => cents(row.cost),
-  };
-  return table(columns, tenants.sort((a, b) => b.chip_hours - a.chip_hours), (row) => row.tenant);
+  const tenants = [...Map.groupBy(rows, (row) => row.tenant)].map(([name, its]) => ({ name, ...added(its) }));
+  // A tenant that has been removed keeps its bills.
+  const exists = (name) => cluster().data?.tenants.some((each) => each.name === name);
+  const link = ({ name }) => (exists(name) ? h("a", { href: hrefWith({ tenant: name, by: "user", page: null }) }, name) : name);
+  return table({ Tenant: link, ...totalColumns(rows) }, tenants.sort((a, b) => b.chip_hours - a.chip_hours), (row) => row.name);
 }
 
 const price = (value) => (value == null ? "No price" : `$${value.toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits: 4 })}`);
@@ -127,28 +146,33 @@ function priceTable(pools) {
   return table(columns, pools, (pool) => pool.name);
 }
 
-function chipHours({ chips, rows, next }, by) {
+function chipHours({ chips, rows, next }, by, monthly, redraw) {
   if (!rows.length) return [empty("usage", NO_USE), pager(next)];
-  const whole = sum(chips, (row) => row.chip_hours);
-  const columns = {
-    Job: by === "job" && ((row) => named(jobLink(row.job, row.job_name || row.job), row.job_name && row.job)),
-    Tenant: (row) => row.tenant,
-    User: by && ((row) => row.user || null),
-    Pool: (row) => row.pool,
-    Share: (row) => meter(row.chip_hours / whole, "Share"),
-    ">Jobs": by !== "job" && ((row) => count(row.jobs)),
-    ">Chip-hours": (row) => figure(row.chip_hours),
-    ">Mean price": (row) => price(row.cost === undefined ? null : row.cost / (row.chip_hours - row.unpriced_chip_hours)),
-    ">Cost": (row) => cents(row.cost),
-  };
-  return [table(columns, rows), pager(next)];
+  const text = (key, label) => ({ key, label, value: (row) => row[key], cell: (row) => (row[key] ? named(row[key]) : null) });
+  const number = (key, label, format) => ({ key, label, kind: "number", value: (row) => row[key], cell: (row) => format(row[key]) });
+  const meanPrice = ({ cost, chip_hours, unpriced_chip_hours }) => price(cost === undefined ? null : cost / (chip_hours - unpriced_chip_hours) || 0);
+  const columns = [
+    by === "job" && { label: "Job", cell: (row) => named(jobLink(row.job, row.job_name || row.job), row.job_name && row.job) },
+    monthly && text("month", "Month"),
+    text("tenant", "Tenant"),
+    by && text("user", "User"),
+    text("pool", "Pool"),
+    { label: "Share", cell: shareOf(chips) },
+    by !== "job" && number("jobs", "Jobs", count),
+    number("chip_hours", "Chip-hours", figure),
+    { label: "Mean price", kind: "number", cell: meanPrice },
+    number("cost", "Cost", cents),
+  ].filter(Boolean);
+  // Jobs come from the server a page at a time, and to sort one page would mislead.
+  return by === "job" ? [tableOf(columns, rows), pager(next)] : sortedTable(columns, rows, { redraw });
 }
 
-function tokenTable(rows, by) {
+function tokenTable(rows, by, monthly) {
   if (!rows.length) return empty("models", "No model was called in this period");
   const columns = {
+    Month: monthly && ((row) => row.month),
     Tenant: (row) => row.tenant,
-    User: by && ((row) => row.user || null),
+    User: by && ((row) => (row.user ? named(row.user) : null)),
     Model: (row) => row.model,
     ">Requests": (row) => count(row.requests),
     ">Tokens in": (row) => count(row.input_tokens),

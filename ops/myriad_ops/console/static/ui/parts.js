@@ -45,6 +45,12 @@ export function status(state, label = words(state)) {
   return h(`span.status.${tone ?? "idle"}`, label);
 }
 
+export const JOB_STATES = ["pending", "running", "recovering", "succeeded", "failed", "cancelled", "rejected"];
+export const isOpen = (state) => ["pending", "running", "recovering"].includes(state);
+
+/** From the number of jobs in each state. */
+export const stateCounts = (counts) => h(".states", JOB_STATES.map((state) => counts[state] && status(state, `${count(counts[state])} ${state}`)));
+
 export function tile(label, value, note, ...more) {
   return h(".tile", { role: "group", "aria-label": label }, h("span", label), h("b", value), more, note && h("small", note));
 }
@@ -57,6 +63,7 @@ export function facts(pairs, form = "") {
 
 export const named = (first, second) => h(".named", h("", first), second && h("small", second));
 export const chip = (text) => h("span.chip", text);
+/** A sweep has its page among the jobs' too. */
 export const jobLink = (id, label = id) => h("a", { href: href(["jobs", id]) }, label);
 
 /** Links to the first few jobs, with the others folded away. Null if there are none. */
@@ -72,7 +79,7 @@ export function tabs(labels) {
   const { path, query } = here();
   const chosen = Object.hasOwn(labels, query.view ?? "") ? query.view : Object.keys(labels)[0];
   const links = Object.entries(labels).map(([view, label]) => {
-    const target = href(path, { view, tenant: query.tenant });
+    const target = href(path, { view, tenant: query.tenant, owner: query.owner });
     return h("a", { href: target, id: `tab-${view}`, "aria-current": view === chosen && "page" }, label);
   });
   return [chosen, h("nav.tabs", { "aria-label": "Views" }, links)];
@@ -81,9 +88,19 @@ export function tabs(labels) {
 /** A drop-down list that sets one part of the address's query, and returns to the first page. */
 export function filter(name, label, options) {
   const chosen = here().query[name] ?? "";
-  const onchange = (event) => go(hrefWith({ [name]: event.target.value, page: null }));
+  const onchange = (event) => go(hrefWith({ [name]: event.target.value, page: null, skip: null }));
   const listed = options.map(([value, text]) => h("option", { value, selected: value === chosen }, text));
   return h("select", { id: `filter-${name}`, "aria-label": label, onchange }, listed);
+}
+
+/** Sets the address's `q`, and any other `changes` with it. */
+export function searchForm(label, placeholder, value, changes) {
+  const input = h("input", { id: "search", type: "search", value, maxlength: 256, "aria-label": label, placeholder });
+  function onsubmit(event) {
+    event.preventDefault();
+    go(hrefWith({ ...changes, q: input.value.trim(), page: null }));
+  }
+  return h("form.search", { role: "search", onsubmit }, input, h("button", "Search"));
 }
 
 /** For admins and leads. Without `everyone`, the page shows one tenant at a time, at first the caller's own. */
