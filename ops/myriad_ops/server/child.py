@@ -22,7 +22,7 @@ class ChildServer:
     def __init__(self, folder: Path, *options: str) -> None:
         self.home = Home(folder)
         self.log = folder / "server.log"
-        folder.mkdir(exist_ok=True)
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.home.address_file.unlink(missing_ok=True)
         with self.log.open("a") as log:
             arguments = ["up", "--port=0", "--http-port=0", *options]

@@ -104,7 +104,7 @@ def _types(given: Directives) -> dict[str, str]:
     """The type of GPU that each option names."""
     patterns = dict.fromkeys(_GPU_COUNTS, r"(?:^|,)([^:,]+):")
     patterns["gres"] = r"(?:^|,)(?:gres[/:])?gpu:(?![0-9]+(?:,|$))([^:,]+)"
-    types = {}
+    types: dict[str, str] = {}
     for option, pattern in patterns.items():
         if len(found := set(re.findall(pattern, given.peek(option) or ""))) > 1:
             raise given.error(option, "a job can have only one type of GPU")
