@@ -1,5 +1,5 @@
 # One image for the server and for Ray's nodes. From the repository's root:
-#   docker build --file deploy/Dockerfile --tag myriad:0.1.0 .
+#   docker build --file deploy/Dockerfile --tag myriad:0.2.0 .
 FROM python:3.11-slim-bookworm AS build
 
 # PyPI's torch brings several gigabytes of CUDA. For GPUs, leave this empty to take that.

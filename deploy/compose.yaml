@@ -9,7 +9,7 @@ x-confined: &confined
 
 x-myriad: &myriad
   <<: *confined
-  image: myriad:0.1.0
+  image: myriad:0.2.0
   # The name on a public registry is somebody else's.
   pull_policy: never
 

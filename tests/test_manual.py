@@ -12,7 +12,7 @@ from tests.release import surface
 
 PAGES = sorted(
     str(path.relative_to(ROOT))
-    for pattern in ("README.md", "docs/**/*.md", "examples/**/README.md", "sdk/README.md")
+    for pattern in ("*.md", "docs/**/*.md", "examples/**/README.md", "sdk/README.md")
     for path in ROOT.glob(pattern)
 )
 COMMANDS = dict(generate.commands.every_command())

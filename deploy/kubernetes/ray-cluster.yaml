@@ -24,7 +24,7 @@ spec:
           seccompProfile: {type: RuntimeDefault}
         containers:
           - name: ray
-            image: &image registry.example/myriad:0.1.0
+            image: &image registry.example/myriad:0.2.0
             ports:
               - {name: gcs-server, containerPort: 6379}
             env: &env

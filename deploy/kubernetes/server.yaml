@@ -22,7 +22,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: myriad
-          image: registry.example/myriad:0.1.0
+          image: registry.example/myriad:0.2.0
           # The server is a Ray driver, and so needs a Ray node beside it. This one takes no work.
           args:
             - sh

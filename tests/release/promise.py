@@ -21,15 +21,19 @@ def words_in_docs():
     return textwrap.fill(text, 100, break_on_hyphens=False, break_long_words=False) + "\n"
 
 
-def unannounced(breaks, shown_words, changelog):
-    announced = {word for change, _, _ in upgrade_rows(changelog) for word in _code_words(change)}
+def changes_since(version):
+    changelog = (ROOT / "CHANGELOG.md").read_text("utf-8")
+    return changelog[: changelog.index(f"\n## {version}\n")]
+
+
+def unannounced(breaks, shown_words, changes):
+    announced = {word for change, _, _ in upgrade_rows(changes) for word in _code_words(change)}
     return [each for each in breaks if _subject(each) in shown_words - announced]
 
 
-def upgrade_rows(changelog):
-    """Each break, with its gain and its step, from the section above the last release."""
-    section = re.search(r"^## .*?(?=^## |\Z)", changelog, re.M | re.S)[0]
-    rows = [line.strip("|").split(" | ") for line in section.splitlines() if line[:2] == "| "]
+def upgrade_rows(changes):
+    """Each break, with its gain and its step."""
+    rows = [line.strip("|").split(" | ") for line in changes.splitlines() if line[:2] == "| "]
     return [row for row in rows if len(row) == 3 and all(map(str.strip, row))]
 
 

@@ -21,11 +21,10 @@ from myriad_modelbuilder.models.registry.remotes import Keys
 from myriad_ops.upkeep.restore import restore
 from tests import servers
 from tests.databases import postgres
-from tests.manual import ROOT
 from tests.ops.upkeep.homes import contents, sql
 from tests.release import json_keys, surface
 from tests.release.old_client import missing, reopened, unpack
-from tests.release.promise import unannounced
+from tests.release.promise import changes_since, unannounced
 
 RELEASES = sorted(Path(__file__).parent.glob("[0-9]*/"))
 
@@ -86,6 +85,11 @@ def test_the_newest_home_has_rows_in_every_table(tmp_path):
     assert empty <= {"suspended_links"}  # Only a restore fills it.
 
 
+def test_a_release_is_not_excused_by_its_own_upgrade_steps():
+    assert "bubblewrap" in changes_since("0.1.0")
+    assert "## 0.2.0" not in changes_since("0.2.0")
+
+
 def test_the_protos_have_all_that_they_had(release):
     now = surface.of_protos(surface.descriptor_set())
     assert surface.breaks(surface.of_protos(protos_of(release)), now) == []
@@ -96,7 +100,7 @@ def test_what_the_docs_showed_is_there_or_has_an_upgrade_step(release, opened):
     now = surface.of_product(routes)
     broken = surface.breaks(dict(lines(release / "surface.jsonl")), now)
     shown = set(release.with_name(f"{release.name}.words").read_text().split())
-    assert unannounced(broken, shown, (ROOT / "CHANGELOG.md").read_text("utf-8")) == []
+    assert unannounced(broken, shown, changes_since(release.name)) == []
 
 
 def test_an_old_client_reads_all_that_was_stored(opened):
@@ -211,7 +215,7 @@ def test_commands_print_the_keys_that_they_printed(recorded, tmp_path):
         for key in json_keys.lost(old, new)
     ]
     keys = {each.rpartition(" ")[2] for each in lost}
-    assert unannounced(lost, keys, (ROOT / "CHANGELOG.md").read_text("utf-8")) == []
+    assert unannounced(lost, keys, changes_since(recorded.parent.name)) == []
 
 
 def test_the_next_release_would_record_every_commands_keys():
@@ -271,7 +275,6 @@ def test_a_function_may_gain_only_optional_arguments(function, is_a_break):
         ({"wait"}, "## Next\n| `--other` is gone | Gain | Step |", True),
         ({"wait"}, "## Next\n| `--wait` is on by default | Gain | Step |", False),
         ({"wait"}, "## Next\n| `--wait` is on by default | Gain |  |", True),
-        ({"wait"}, "## Next\n## Older\n| `--wait` is on by default | Gain | Step |", True),
         ({"submit"}, "## Next", False),
     ],
 )
