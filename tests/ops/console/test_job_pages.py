@@ -87,6 +87,19 @@ def test_the_end_of_a_long_log_is_shown_as_text_and_the_environment_is_not(admin
     assert "hunter2" not in tab.page.content()
 
 
+def test_a_spec_shows_its_nested_parts_but_no_value_that_may_be_a_key(visit):
+    spec = {"engine": {"name": "vllm", "env": {"KEY": "hunter2"}}, "mounts": [{"path": "/data"}]}
+    spec |= {"webhook": "https://ann:hunter2@hooks.example.com/hunter2?hunter2"}
+    shown = visit().page.evaluate(
+        """async (spec) => {
+            const { specCard } = await import("./console/static/pages/job-spec.js");
+            return [...specCard({ spec }).querySelectorAll("dd")].map((it) => it.textContent);
+        }""",
+        spec,
+    )
+    assert shown == ["name: vllm, env: KEY", "path: /data", "https://hooks.example.com/…"]
+
+
 def test_a_real_fine_tune_draws_the_loss_that_it_measured(admin, visit, tmp_path):
     spec = {"kind": "finetune", "name": "tuned", "steps": 12, "global_batch": 1}
     spec |= {"model": str(tiny_chat_model(tmp_path)), "data": str(EXAMPLES / "support/test.jsonl")}

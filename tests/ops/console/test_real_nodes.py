@@ -6,6 +6,7 @@ from contextlib import ExitStack
 import pytest
 from playwright.sync_api import expect
 
+from myriad import PoolCorrections
 from tests.browser import watched_page
 from tests.ops.console.tabs import MARKUP, PHONE, Tab, fits_a_phone, running
 from tests.ops.nodes.machines import CLUSTER, Lab
@@ -101,6 +102,15 @@ def test_a_job_and_its_pool_set_measured_steps_against_the_predicted(lab, open_a
     assert set(lab.client.job(lab.job.id).step_curve_s) == {30}
     card.get_by_role("link", name="Other runs on gpus").click()
     expect(tab.column("Measured")).to_have_text(["30 s"])
+
+    # Real corrections take several runs, which the tests of learning make.
+    fitted = PoolCorrections(
+        pool="gpus", arithmetic=1.25, overhead=2, communication=0.5, range_factor=1.1, runs=3
+    )
+    reply = {"runs": [], "corrections": [fitted.model_dump()]}
+    tab.page.route("**/api/GetObservations", lambda route: route.fulfill(json=reply))
+    for place in ("plan", "nodes/gpus"):
+        tab.go(place).shows(re.compile("From 3 runs.*× 1.25.*× 2.*× 0.5.*÷ 1.1 to × 1.1"))
 
 
 def text_of(tab):

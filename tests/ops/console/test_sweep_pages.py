@@ -61,3 +61,15 @@ def test_a_sweep_that_waits_is_followed_and_cancelled_with_what_waits_for_it(adm
     expect(tab.column("State")).to_have_text(["Cancelled"] * 10)
     expect(tab.column("N").first).to_have_text("100")
     assert (admin.job(last.id).state, admin.job(first.id).state) == ("cancelled", "running")
+
+
+def test_pages_of_sweeps_miss_and_repeat_none(admin, live, visit):
+    token = admin.tokens.create("default", "user", user="sweeper").token
+    spec = {"kind": "command", "command": "true", "sweep": {"N": [1, 2, 3]}}
+    spec |= {"after": [running(admin, gang()).id]}
+    with live.client(token=token) as client:
+        ids = [client.submit(spec)[0].sweep for _ in range(27)][::-1]
+    tab = visit("jobs?view=sweeps&owner=sweeper", token)
+    expect(tab.column("Sweep")).to_have_text(ids[:25])
+    tab.page.get_by_role("link", name="Next page").click()
+    expect(tab.column("Sweep")).to_have_text(ids[25:])
