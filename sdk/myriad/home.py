@@ -1,8 +1,12 @@
 """`MYRIAD_HOME`: where a server keeps its state, and where local clients find it."""
 
 import os
+import stat
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+from myriad.errors import InvalidInput
 
 
 @dataclass(frozen=True)
@@ -12,6 +16,19 @@ class Home:
     @classmethod
     def from_environment(cls) -> "Home":
         return cls(Path(os.environ.get("MYRIAD_HOME") or "~/.myriad").expanduser().absolute())
+
+    def refuse_if_anothers(self, variable: str = "MYRIAD_HOME") -> None:
+        """Anyone can make a folder in /var/tmp first, and then replace whatever is put below it."""
+        real = Path(os.path.realpath(self.root))
+        for path in (*reversed(self.root.parents), self.root, *real.parents, real):
+            with suppress(OSError):
+                is_anothers = path.lstat().st_uid not in (0, os.geteuid())
+                if is_anothers and path.parent.stat().st_mode & stat.S_IWOTH:
+                    raise InvalidInput(
+                        f"{path} belongs to another user, who could take over a home there. "
+                        f"Set {variable} to a folder of your own.",
+                        "HOME_OF_ANOTHER_USER",
+                    )
 
     @property
     def address_file(self) -> Path:

@@ -47,6 +47,7 @@ def _locked(home: Home, variable: str, mode: int) -> Iterator[None]:
     """The system drops the lock however the process ends, so none goes stale."""
     try:
         home.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        home.refuse_if_anothers(variable)  # Only now can nobody else make it.
         lock = home.lock_file.open("a+")
     except OSError as error:
         raise MyriadError(

@@ -59,6 +59,8 @@ class Connection:
     ) -> list["Connection"]:
         """One for each server. Arguments come first, then the environment, then the home."""
         given = address or os.environ.get("MYRIAD_ADDRESS")
+        if not given:
+            home.refuse_if_anothers()
         listed = (given or _read(home.address_file)).split(",")
         if not (addresses := list(dict.fromkeys(filter(None, map(str.strip, listed))))):
             raise Unavailable(

@@ -13,7 +13,7 @@ from tests.servers import asked, eventually
 
 def the_guide_leads_to_a_finished_job(folder):
     folder.mkdir()
-    typed = {"/var/tmp/$USER": f"{folder}/local", "/scratch/$USER": f"{folder}/scratch"}
+    typed = {"/var/tmp/myriad-$USER": f"{folder}/local", "/scratch/$USER": f"{folder}/scratch"}
     typed["make install && source .venv/bin/activate"] = ""
     neighbour = "--partition=gpu", "--nodelist=n0", "--gres=gpu:1", "--output=/dev/null"
     slurm("sbatch", *neighbour, "--wrap=sleep 3600")
