@@ -46,6 +46,17 @@ async def test_a_colleague_reads_a_job_and_ends_it_in_no_way(site):
 
 
 @in_loop
+async def test_a_colleague_reads_neither_a_batch_script_nor_what_it_took_of_the_shell(site):
+    env = {"MYRIAD_SBATCH_SCRIPT": "run $DB", "MYRIAD_SBATCH_KEY": "k", "DB": "hunter2"}
+    async with site.server():
+        script, plain = [await site.send(exiting(0, env=each)) for each in (env, {"A": "b"})]
+        assert (await site.job(script, BOB)).spec.env == dict.fromkeys(env, "(hidden)")
+        assert "hunter2" not in str(await site.service.ListJobs(pb.ListJobsRequest(), BOB))
+        assert [(await site.job(script, by)).spec.env for by in (ANN, LEAD)] == [env, env]
+        assert (await site.job(plain, BOB)).spec.env == {"A": "b"}
+
+
+@in_loop
 async def test_the_owners_other_token_a_lead_and_an_old_token_may_cancel(site):
     async with site.server():
         above = replace(LEAD, tenant="other", below={"default"})

@@ -144,12 +144,15 @@ def test_on_slurm_other_hardware_is_not_put_in_its_place(read, directive, proble
 
 def test_a_script_gets_what_it_needs_of_the_shell_and_no_key(read, monkeypatch, tmp_path, caplog):
     login = {"HOME": str(tmp_path), "BASH_FUNC_module%%": "() { :; }", "MODULEPATH": "/modules"}
-    loaded = {"HF_HOME": str(tmp_path / "new"), "LOADEDMODULES": "cuda"}
+    spack = f"/usr/{'a1' * 16}/lib:lib"
+    loaded = {"HF_HOME": str(tmp_path / "new"), "LOADEDMODULES": "cuda", "CPATH": spack}
+    loaded["_ModuleTable001_"] = "X01vZHVsZVRhYmxlXyA9IHsK"
     keys = {"HF_TOKEN": "hunter2", "DB": "pg://a:hunter2@/usr", "BLOB": "/hunter2/x"}
+    keys |= {"COPY_TO": "a:hunter2@host:/usr", "CONDA_CHANNELS": "https://h/t/hunter2/main"}
     others = {"LR": "0.1", "TMPDIR": "/tmp", "RANK": "3", "OWN": "/usr", "SBATCH_QOS": "long"}
     for name, value in (login | loaded | keys | others).items():
         monkeypatch.setenv(name, value)
-    body = "#MYRIAD env: {OWN: x}\nmodule load cuda; run ~/a ${LR:-1} $HF_TOKEN $DB $RANK $OWN"
+    body = "#MYRIAD env: {OWN: x}\nmodule load cuda; DB=x; run ~/a ${LR:-1} $DB $RANK $OWN"
 
     env = read("-A physics -q short -G1", body=body, server=OWN_SLURM).env
     sent = shell.unpacked(env["MYRIAD_SBATCH_LOGIN"])
@@ -157,7 +160,7 @@ def test_a_script_gets_what_it_needs_of_the_shell_and_no_key(read, monkeypatch, 
     assert not sent.keys() & others.keys() and "RANK" not in env
     expected = {"LR": "0.1", "OWN": "x", "SLURM_JOB_ACCOUNT": "physics", "SLURM_JOB_QOS": "long"}
     assert expected.items() <= env.items()
-    assert "not sending DB, HF_TOKEN" in caplog.text and "not translated" not in caplog.text
+    assert "not translated" not in caplog.text
 
     env = read("--export=HF_TOKEN,A=\"'b,c'\"", body=body, server=OWN_SLURM).env
     sent = shell.unpacked(env["MYRIAD_SBATCH_LOGIN"])
@@ -168,6 +171,37 @@ def test_a_script_gets_what_it_needs_of_the_shell_and_no_key(read, monkeypatch, 
     assert env["LR"] == "0.1" and not env.keys() & {"MYRIAD_SBATCH_LOGIN", "SLURM_JOB_ACCOUNT"}
     for told in "--account: not translated", "has them: module", "$HOME are the job's own folder":
         assert told in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("DATABASE_URL", "postgres://ann:hun/ter2@db/runs"),
+        ("DSN", "host=db user=ann password=hunter2"),
+        ("DATA", "https://bucket.example/rows.tar?sig=hunter2"),
+        ("HOOK", "https://chat.example/services/T0/B0/hunter2hunter2hunter2"),
+        ("HF", f"hf_{'hunterTwo' * 4}"),
+        ("WANDB", "0a" * 20),
+        ("INDEX", "0f8fad5b-d9cb-469f-a165-70867728950e"),
+        ("MYSQL_PWD", "hunter2"),
+    ],
+)
+def test_a_script_runs_neither_with_a_key_that_it_reads_nor_without(read, monkeypatch, name, value):
+    monkeypatch.setenv(name, value)
+    body = f'export {name}="${name}"; run'
+    with pytest.raises(InvalidInput, match=f"may be a key from this shell: {name}") as refused:
+        read(body=body)
+    assert value not in str(refused.value)
+    assert name not in read(body=f"#MYRIAD secrets: [{name}]\n{body}").env
+    assert read(f"--export=ALL,{name}", body=body).env[name] == value
+
+
+@pytest.mark.parametrize(
+    "value", ["meta-llama/Llama-3.1-8B-Instruct", "s3://bucket/rows", f"/usr/{'0a' * 20}", "--lr=3"]
+)
+def test_a_setting_is_not_taken_for_a_key(read, monkeypatch, value):
+    monkeypatch.setenv("SETTING", value)
+    assert read(body="run $SETTING").env["SETTING"] == value
 
 
 @pytest.mark.parametrize(

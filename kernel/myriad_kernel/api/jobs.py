@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from myriad.errors import Conflict, InvalidInput, NotFound
 from myriad.resources import EventType, JobState, Plan, Role
+from myriad.sbatch.allocation import SCRIPT_VARIABLE
 from myriad.specs.any_job import JobChanges
 from myriad.specs.jobs import HIDDEN
 from myriad.specs.loading import JOB_SPEC
@@ -318,6 +319,9 @@ class JobService:
             reply.webhook_result = webhook_result(self._controller.store.engine, job.number)
         if caller.role is Role.VIEWER:
             _hide_values(reply)
+        elif SCRIPT_VARIABLE in (env := reply.spec.command.env) and not caller.may_change(job):
+            # Nobody chose what it took from its owner's shell, and its key lets one run `srun`.
+            env.update(dict.fromkeys(env, HIDDEN))
         if reply.HasField("refusal"):
             reply.refusal.message = redact(self._controller, reply.refusal.message, caller)
         return reply

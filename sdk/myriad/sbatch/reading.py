@@ -28,7 +28,7 @@ from myriad.validation import field_name, validate
 
 _log = logging.getLogger(__name__)
 
-# It travels as a variable, which viewers cannot read: scripts often hold keys.
+# It travels as a variable, which colleagues cannot read: scripts often hold keys.
 _LONGEST_SCRIPT_BYTES = 64_000
 _LAUNCHER = ("python3", "-E", "-P", "-m", "myriad.sbatch.launcher")
 _ABSENT_COMMAND = re.compile(
@@ -64,7 +64,7 @@ def read_batch_script(
     env = fields["env"] | own.pop("env") | {SCRIPT_VARIABLE: script.lstrip(), KEY_VARIABLE: key}
     fields |= own | {"env": env, "command": (*_LAUNCHER, *arguments)}
     spec = validate(CommandSpec, fields, lambda _: str(path))
-    fields["env"] |= _from_this_shell(spec, commands, given, destination, notes)
+    fields["env"] |= _from_this_shell(path, spec, commands, given, destination, notes)
     spec = validate(CommandSpec, fields, lambda _: str(path))
     for note in (*given.notes, *(f"{path}: {note}" for note in notes)):
         _log.warning(note)
@@ -72,7 +72,12 @@ def read_batch_script(
 
 
 def _from_this_shell(
-    spec: CommandSpec, commands: str, given: Directives, destination: Destination, notes: list[str]
+    path: Path,
+    spec: CommandSpec,
+    commands: str,
+    given: Directives,
+    destination: Destination,
+    notes: list[str],
 ) -> dict[str, str]:
     """Further variables, which give way to all that the job sets."""
     taken = {*spec.env, *spec.secrets, *spec.sweep}
@@ -81,9 +86,13 @@ def _from_this_shell(
     variables, keys = shell.named_in(commands if sends_all else "", environment)
     if variables:
         notes.append(f"sending this shell's {', '.join(variables)}.")
-    if keys:
-        advice = f"Store it with `myriad secret set`, and add `#MYRIAD secrets: [{keys[0]}]`."
-        notes.append(f"not sending {', '.join(keys)}, which may be a key. {advice}")
+    if keys:  # With one left empty, `rm -r $SCRATCH/$RUN` would remove too much.
+        raise InvalidInput(
+            f"{path}: it reads what may be a key from this shell: {', '.join(keys)}. Store each "
+            f"with `myriad secret set`, and add `#MYRIAD secrets: [{', '.join(keys)}]`. Send one "
+            f"that is no key with `#SBATCH --export=ALL,{keys[0]}`.",
+            "INVALID_SPEC",
+        )
     if destination.is_own_slurm:
         has_own_software = spec.setup or spec.requirements
         login = shell.login_of(environment, sends_all and not has_own_software)

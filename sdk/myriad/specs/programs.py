@@ -54,7 +54,7 @@ class ProgramSpec(Spec):
     env: Annotated[dict[VariableName, Argument], Field(max_length=MOST_VARIABLES)] = Field(
         default_factory=dict
     )
-    """Variables. The tenant's users can read the values, and viewers only the names."""
+    """Variables. Colleagues can read the values, except a batch script's, and viewers cannot."""
     secrets: Annotated[tuple[VariableName, ...], Field(max_length=256), OneOrMore] = ()
     """Further variables, each set to the secret of that name. Logs show `***`."""
     # The client sends digests for the paths, and a folder as a zip whose name ends with a slash.
