@@ -10,9 +10,10 @@ from pathlib import Path
 
 from myriad.access import SECRET_NAME, check_secret, check_secret_name
 from myriad.errors import Conflict, NotFound, Unavailable
+from myriad_kernel.drivers.node.terms import own_term
 from myriad_kernel.store.disk import flush
 
-# No secret can have this name.
+# No secret's name begins so.
 DRAFT = ".draft"
 _MOST_SECRETS = 500
 
@@ -60,11 +61,12 @@ class SecretStore:
             raise Conflict(
                 f"A tenant or a user may have {_MOST_SECRETS} secrets.", "TOO_MANY_SECRETS"
             )
-        draft = folder / DRAFT
+        # Or a former leader that wakes could give another secret's value this name.
+        draft = folder / f"{DRAFT}-{own_term.number}"
         with _disk_errors():
             for each in (self._folder, self._folder / tenant, folder):
                 each.mkdir(mode=0o700, exist_ok=True)
-            draft.unlink(missing_ok=True)
+            delete_drafts(folder)
             try:
                 draft.touch(mode=0o600, exist_ok=False)
                 draft.write_bytes(value.encode())
@@ -102,6 +104,11 @@ class SecretStore:
                 "SECRETS_READ_ONLY",
             )
         return self._place(tenant, user)
+
+
+def delete_drafts(folder: Path) -> None:
+    for draft in folder.glob(f"{DRAFT}*"):
+        draft.unlink(missing_ok=True)
 
 
 @contextmanager

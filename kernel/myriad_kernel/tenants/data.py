@@ -9,7 +9,7 @@ from sqlalchemy import Engine, Table, select
 from myriad.cluster import Holding
 from myriad.errors import Conflict
 from myriad_kernel.access.audit import AuditLog
-from myriad_kernel.access.secrets import DRAFT, SecretStore
+from myriad_kernel.access.secrets import SecretStore, delete_drafts
 from myriad_kernel.access.tokens import Tokens
 from myriad_kernel.drivers.tasks.folders import JobFolders
 from myriad_kernel.store.database import transaction
@@ -144,7 +144,7 @@ async def _move_in_steps(engine: Engine, table: Table, old: str, new: str) -> No
 
 
 def _merge_secrets(source: Path, target: Path) -> None:
-    (source / DRAFT).unlink(missing_ok=True)
+    delete_drafts(source)
     for path in source.iterdir():
         if not (target / path.name).exists():
             path.rename(target / path.name)

@@ -7,7 +7,6 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from functools import partial
 
 import structlog
 from sqlalchemy import URL, Engine
@@ -20,6 +19,7 @@ from myriad_kernel.drivers.node.terms import own_term
 from myriad_kernel.store.database import ConnectionLost, transaction
 from myriad_kernel.store.leadership import LeaderLock, Term, fenced_engine
 from myriad_ops.server import guard
+from myriad_ops.server.file_fence import fenced_files
 from myriad_ops.server.http import HttpServer
 from myriad_ops.server.pairing import new_home_id, note_term, opening, require_pair, term_in
 from myriad_ops.server.ports import Claim
@@ -53,11 +53,14 @@ class Election:
     def leading(self, claim: Claim) -> Iterator[Engine]:
         """Waits for its turn. If another server takes over from this one, the process is killed."""
         term = asyncio.run(self._stand_by(claim))
-        end = partial(guard.end, os.getpid())
-        own_term.number = term.number
-        own_term.require_current = lambda: end() if self._is_over(term) else None
-        engine = fenced_engine(self._url, term, end)
-        with self._lock.kept(term, end), self._guarded(term):
+
+        def require_current() -> None:
+            if guard.is_over(self._home.term_file, term.number):
+                _end()
+
+        own_term.number, own_term.require_current = term.number, require_current
+        engine = fenced_engine(self._url, term, _end)
+        with self._lock.kept(term, _end), self._guarded(term), fenced_files(require_current):
             log.info("leading", term=term.number)
             if term.number > 1:  # The last leader's guard must have had its look.
                 time.sleep(2 * guard.LOOK_EVERY_WALL_S)
@@ -65,9 +68,6 @@ class Election:
                 yield engine
             finally:
                 engine.dispose()
-
-    def _is_over(self, term: Term) -> bool:
-        return guard.is_over(self._home.term_file, term.number)
 
     async def _stand_by(self, claim: Claim) -> Term:
         cancel_on_signals()
@@ -131,6 +131,10 @@ class Election:
                 yield
             finally:
                 process.kill()
+
+
+def _end() -> None:
+    guard.end(os.getpid())
 
 
 async def _standby_app(scope: Scope, receive: Receive, send: Send) -> None:

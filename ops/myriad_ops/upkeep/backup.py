@@ -108,7 +108,7 @@ class _Backup:
         own = [home.token_file, home.registry_folder / "secret.key"]
         for folder in (home.secrets_folder, home.systems_folder):
             own += _files_in(folder, follow_links=True)
-        for path in (each for each in own if each.name != DRAFT and each.is_file()):
+        for path in (each for each in own if each.is_file() and not each.name.startswith(DRAFT)):
             # A user may delete a secret at any moment.
             with suppress(FileNotFoundError), path.open("rb") as file:
                 self._writer.add(self._name(path), file)

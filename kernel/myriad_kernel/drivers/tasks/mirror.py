@@ -17,6 +17,7 @@ from myriad.units import counted
 from myriad_kernel.drivers.node.files import copies, tree
 from myriad_kernel.drivers.node.files.copies import Snapshot, Stamps
 from myriad_kernel.drivers.node.node import Node, NodeLost
+from myriad_kernel.drivers.node.terms import own_term
 from myriad_kernel.drivers.tasks.transfers import Copy
 from myriad_kernel.store.disk import require_room
 
@@ -170,7 +171,7 @@ class FolderMirror:
         files = {name: source for name, source in lacking.items() if source.stamp.is_file}
         self._kept.mkdir(exist_ok=True)
         require_room(self._kept, sum(source.stamp.size_bytes for source in files.values()))
-        staging = self._kept / f"{self._epoch}{whose}{tree.DRAFT_SUFFIX}"
+        staging = await asyncio.to_thread(_new_staging, self._kept, f"{self._epoch}{whose}")
 
         async def receive(rank: int) -> dict[str, Path]:
             its = {each.name: each.stamp for each in files.values() if each.rank == rank}
@@ -249,6 +250,13 @@ def _free_name(source: _Source, taken: Mapping[str, _Source]) -> str:
         if path in taken and not taken[path].stamp == its == tree.FOLDER:
             return "/".join([f"{path}.rank-{source.rank}", *steps[depth:]])
     return source.name
+
+
+def _new_staging(kept: Path, name: str) -> Path:
+    """A former leader that wakes must not write into this one, nor move in what its own held."""
+    for earlier in kept.glob(f"{name}-term-*{tree.DRAFT_SUFFIX}"):
+        shutil.rmtree(earlier, ignore_errors=True)
+    return kept / f"{name}-term-{own_term.number}{tree.DRAFT_SUFFIX}"
 
 
 def _commit(

@@ -6,6 +6,7 @@ would be enough to read another tenant's weights, or to learn that it has them.
 
 import asyncio
 import hashlib
+import os
 import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
@@ -49,14 +50,18 @@ class _Part:
         except FileNotFoundError:
             return 0
 
-    def append(self, data: bytes, is_last: bool) -> str:
-        """Slow. Returns the digest so far."""
-        with self.path.open("a+b") as file:
-            if self._hashed_bytes != (size := file.tell()):  # As after a restart.
-                file.seek(0)
+    def append(self, offset: int, data: bytes, is_last: bool) -> str:
+        """Slow. Returns the digest so far.
+
+        It writes at the offset, and not at the end. A leader that froze here wakes to a file which
+        its successor has completed, and must then only repeat what is there.
+        """
+        with os.fdopen(os.open(self.path, os.O_RDWR | os.O_CREAT, 0o666), "r+b") as file:
+            if self._hashed_bytes != offset:  # As after a restart.
                 self._hasher = hashlib.file_digest(file, "sha256")
             self._hasher.update(data)
-            self._hashed_bytes = size + len(data)
+            self._hashed_bytes = offset + len(data)
+            file.seek(offset)
             file.write(data)
         if is_last:
             flush(self.path)
@@ -158,7 +163,7 @@ class Uploads:
                 self.require_quota(tenant, size_bytes - offset)
                 self._blobs.require_room(size_bytes - offset)
                 is_last = offset + len(data) == size_bytes
-                found = await asyncio.to_thread(part.append, data, is_last)
+                found = await asyncio.to_thread(part.append, offset, data, is_last)
                 if is_last and found != digest:
                     path.unlink()
                     raise InvalidInput(
@@ -181,8 +186,8 @@ class Uploads:
             more = f", and this needs {format_bytes(more_bytes)} more" if more_bytes else ""
             raise Overloaded(
                 f"Tenant {tenant} stores {format_bytes(used)} of its {format_bytes(quota)}{more}. "
-                "Delete jobs' folders (`myriad delete`), models, data sets, knowledge bases or "
-                "files at /v1/files, or ask an admin to raise its `storage`.",
+                "Delete jobs' folders (`myriad delete`), models, data sets, knowledge bases, apps "
+                "with many runs or files at /v1/files, or ask an admin to raise its `storage`.",
                 "STORAGE_QUOTA",
             )
 
