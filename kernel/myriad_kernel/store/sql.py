@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Engine, Table, select, tuple_
+from sqlalchemy import BigInteger, ColumnElement, Connection, Engine, Table, select, tuple_
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
-from sqlalchemy.sql.functions import ReturnTypeFromArgs
+from sqlalchemy.sql.functions import FunctionElement, ReturnTypeFromArgs
 
 Upsert = sqlite.Insert | postgresql.Insert
 
@@ -46,3 +46,17 @@ class least(ReturnTypeFromArgs[Any]):
 def _as_max_or_min(call: greatest | least, compiler: SQLCompiler, **options: Any) -> str:
     name = "max" if isinstance(call, greatest) else "min"
     return f"{name}({compiler.process(call.clauses, **options)})"
+
+
+class octet_length(FunctionElement[int]):
+    """The bytes of a text."""
+
+    type = BigInteger()
+    inherit_cache = True
+
+
+@compiles(octet_length)
+def _as_length(call: octet_length, compiler: SQLCompiler, **options: Any) -> str:
+    text = compiler.process(call.clauses, **options)
+    is_sqlite = compiler.dialect.name == "sqlite"
+    return f"length(CAST({text} AS BLOB))" if is_sqlite else f"octet_length({text})"

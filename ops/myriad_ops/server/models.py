@@ -42,7 +42,7 @@ class RealWork(Part):
     ) -> None:
         self._controller = controller = scheduling.controller
         folder = settings.home.registry_folder
-        registry = Registry(engine, folder, self._in_use, self._storage_bytes)
+        registry = Registry(engine, folder, self._in_use, self.quota_bytes)
         self.uploads, self._disk = registry.uploads, DiskGuard(controller)
         self.uploads.other_bytes.append(self._disk.stored_bytes)
         controller.require_storage = self.uploads.require_quota
@@ -70,7 +70,7 @@ class RealWork(Part):
         )
         self.gateway = self.serving.gateway
         self._home = settings.home.root
-        self.openai_api = OpenAiApi(self.gateway, engine, self._require_room)
+        self.openai_api = OpenAiApi(self.gateway, engine, self.require_room)
         self.uploads.other_bytes.append(self.openai_api.storage.stored_bytes)
         self.routes = self.openai_api.routes
         hosting = Hosting(controller, registry, self.gateway)
@@ -92,7 +92,7 @@ class RealWork(Part):
             tasks.create_task(self._scaling.run())
             tasks.create_task(self._disk.run())
 
-    def _require_room(self, tenant: str, more_bytes: int) -> None:
+    def require_room(self, tenant: str, more_bytes: int) -> None:
         self.uploads.require_quota(tenant, more_bytes)
         require_room(self._home, more_bytes)
 
@@ -112,7 +112,7 @@ class RealWork(Part):
             config, pool, hardware.accelerators, hardware.machines, requests, share
         )
 
-    def _storage_bytes(self, tenant: str) -> int | None:
+    def quota_bytes(self, tenant: str) -> int | None:
         account = self._controller.state.accounts.get(tenant)
         return account.spec.storage if account else None
 

@@ -36,9 +36,11 @@ from myriad_ops.server.ownership import owned, write_private
 from myriad_ops.server.signals import cancel_on_signals
 from myriad_toolkit import store as toolkit_store
 from myriad_toolkit.apps.catalog import AppCatalog
+from myriad_toolkit.apps.run_storage import RunStorage
 from myriad_toolkit.apps.runs import Runs
 from myriad_toolkit.endpoints import AppModels, app_routes
 from myriad_toolkit.store.apps import AppStore
+from myriad_toolkit.store.runs import RunStore
 from myriad_toolkit.tenancy import Rights
 from myriad_toolkit.workflows.spec import BaseAppSpec
 
@@ -96,10 +98,9 @@ async def _serve(
     cancel_on_signals()
     url = settings.public_url or _own_url(listener)
     catalog = AppCatalog(engine, settings.state.apps_folder, lambda *_: rights, url)
-    runs, owner = (
-        Runs(engine, catalog, lambda: _KEEP_RUNS_S),
-        Caller("owner", rights.tenant, Role.USER),
-    )
+    storage = RunStorage(RunStore(engine), lambda _, size: require_room(settings.state.root, size))
+    runs = Runs(storage, catalog, lambda: _KEEP_RUNS_S)
+    owner = Caller("owner", rights.tenant, Role.USER)
     app = await catalog.deploy(owner, source)
     if settings.resets_link:
         app = catalog.reset_link(owner, app.name)
@@ -108,7 +109,7 @@ async def _serve(
     gate.grant(key, owner)
     gate.find_guests_with(catalog.guest)
     gateway.add_source(AppModels(catalog, runs))
-    api = OpenAiApi(gateway, engine, lambda _, size: require_room(settings.state.root, size))
+    api = OpenAiApi(gateway, engine, storage.require_room)
     routes = [*app_routes(catalog, runs), *api.routes, OpenRoute("/healthz", _health)]
     async with rights.client, asyncio.TaskGroup() as tasks:
         tasks.create_task(runs.run())

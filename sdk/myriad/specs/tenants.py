@@ -67,7 +67,7 @@ class TenantSpec(Spec):
     weight: Annotated[float, Field(ge=1e-6, le=1e6)] = 1.0
     """Its part in fair share, beside its siblings."""
     storage: Memory | None = None
-    """The most that its models, data and jobs' files may take. Unlimited by default."""
+    """The most that its models, data, jobs' files and runs may take. Unlimited by default."""
     monthly_budget: BudgetSpec | None = None
     """What it and the tenants below it may use. Unlimited by default."""
     account: SlurmName | None = None

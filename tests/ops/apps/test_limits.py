@@ -8,6 +8,8 @@ from myriad import InvalidInput, MyriadError, Overloaded
 from myriad.apps import AppSource
 from myriad.errors import Conflict
 from tests.apps import app, template
+from tests.endpoints import http
+from tests.servers import MIXED
 
 SMALL = app("small", said=template("Done"))
 
@@ -49,3 +51,21 @@ def test_a_tenant_has_100_apps_and_can_still_update_them(admin):
     with pytest.raises(Conflict, match="100 apps"):
         admin.apps.deploy(SMALL, tenant="vision")
     assert admin.apps.deploy(app("app0", said=template("New")), tenant="vision").version == 2
+
+
+def test_runs_count_towards_storage_and_a_link_learns_no_figure(admin):
+    cluster = MIXED | {"allow_commands": ["default"]}
+    tight = {"name": "tight", "quota": 0, "storage": "1MB"}
+    admin.apply_cluster(cluster | {"tenants": [*MIXED["tenants"], tight]})
+    page, _, key = admin.apps.deploy(SMALL, tenant="tight").url.partition("#key=")
+    admin.apps.run("small", text="x" * 1_010_000, tenant="tight")
+    with pytest.raises(Overloaded, match="raise its `storage`"):
+        admin.apps.run("small", text="x", tenant="tight")
+    with http(page, key) as web:
+        refusal = web.post("/runs", json={"inputs": {"text": "x"}}).json()["error"]
+    assert refusal["code"] == "STORAGE_QUOTA" and "MB" not in refusal["message"]
+    admin.apps.delete("small", tenant="tight")
+    admin.apps.deploy(SMALL, tenant="tight")
+    assert admin.apps.run("small", text="x", tenant="tight").output == "Done"
+    admin.apps.delete("small", tenant="tight")
+    admin.apply_cluster(cluster)

@@ -7,7 +7,6 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 from pydantic_core import PydanticSerializationError, to_json
-from sqlalchemy import Engine
 
 from myriad.apps import Run, RunEvent, RunState, RunStep, Turn
 from myriad.errors import Conflict, InvalidInput, NotFound, Overloaded, PermissionDenied, suggest
@@ -17,9 +16,10 @@ from myriad.validation import Label, Spec, field_error
 from myriad_kernel.access import Caller
 from myriad_toolkit.apps.catalog import AppCatalog
 from myriad_toolkit.apps.execution import conclude
+from myriad_toolkit.apps.run_storage import RunStorage
 from myriad_toolkit.apps.runner import Runner
 from myriad_toolkit.apps.spec import chat_input
-from myriad_toolkit.store.runs import RunRecord, RunStore
+from myriad_toolkit.store.runs import RunRecord
 from myriad_toolkit.values.types import Schema, as_text, fields_of, require_fit
 from myriad_toolkit.workflows.block import MOST_TURNS
 from myriad_toolkit.workflows.journal import LARGEST_VALUE_BYTES, Journal
@@ -77,8 +77,10 @@ def checked_inputs(inputs: Mapping[str, Any], schema: Schema) -> dict[str, Any]:
 
 
 class Runs:
-    def __init__(self, engine: Engine, catalog: AppCatalog, keep_s: Callable[[], float]) -> None:
-        self._store, self._catalog = RunStore(engine), catalog
+    def __init__(
+        self, storage: RunStorage, catalog: AppCatalog, keep_s: Callable[[], float]
+    ) -> None:
+        self._storage, self._store, self._catalog = storage, storage.store, catalog
         self._runner = Runner(self._store, catalog, keep_s)
 
     async def run(self) -> None:
@@ -99,6 +101,7 @@ class Runs:
             return self.get(caller, earlier)
         inputs = checked_inputs(request.inputs, schema)
         self._require_room(app.tenant)
+        self._storage.make_room(app, by_guest)
         history = list(request.history[-MOST_TURNS:])
         if request.conversation and not history:
             key = (app.tenant, app.name, request.conversation, by_guest)

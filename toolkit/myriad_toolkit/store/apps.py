@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, Engine, Table, delete, insert,
 from myriad.apps import AppBlock
 from myriad_kernel.store.database import transaction
 from myriad_kernel.store.sql import replacing
-from myriad_toolkit.store.schema import app_files, app_versions, apps, run_steps, runs
+from myriad_toolkit.store.schema import app_files, app_versions, apps, run_steps, run_totals, runs
 from myriad_toolkit.tools.spec import Tool
 from myriad_toolkit.values.types import Schema
 
@@ -111,6 +111,7 @@ class AppStore:
         with transaction(self._engine) as connection:
             ids = select(runs.c.id).where(_runs_of(app))
             connection.execute(delete(run_steps).where(run_steps.c.run.in_(ids)))
-            connection.execute(delete(runs).where(_runs_of(app)))
+            for table in (runs, run_totals):
+                connection.execute(delete(table).filter_by(tenant=app.tenant, app=app.name))
             for table in (app_files, app_versions, apps):
                 connection.execute(delete(table).where(_of(table, app)))

@@ -1,6 +1,17 @@
 """The tables of apps and runs."""
 
-from sqlalchemy import Column, Double, Index, Integer, LargeBinary, Table, Text
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    Table,
+    Text,
+    false,
+)
 
 from myriad_toolkit.store import metadata
 
@@ -50,6 +61,10 @@ runs = Table(
     Column("request_id", Text),
     Column("end_unix_s", Double),
     Column("record", Text, nullable=False),
+    # False for all that 0.1.0 stored.
+    Column("by_link", Boolean, nullable=False, server_default=false()),
+    # With its steps, when it last started, waited or ended.
+    Column("size_bytes", BigInteger, nullable=False, server_default="0"),
     Index("runs_by_id", "id", unique=True),
     Index("runs_by_tenant", "tenant", "number"),
     Index("runs_by_app", "tenant", "app", "number"),
@@ -57,6 +72,17 @@ runs = Table(
     Index("runs_by_conversation", "tenant", "app", "conversation", "number"),
     Index("runs_by_request", "tenant", "app", "request_id", unique=True),
     Index("runs_by_end", "end_unix_s"),
+    Index("runs_by_link", "tenant", "app", "by_link", "number"),
+)
+
+# The sums of `runs.size_bytes`. There may be millions of runs, and each new one asks.
+run_totals = Table(
+    "run_totals",
+    metadata,
+    Column("tenant", Text, primary_key=True),
+    Column("app", Text, primary_key=True),
+    Column("by_link", Boolean, primary_key=True),
+    Column("size_bytes", BigInteger, nullable=False),
 )
 
 run_steps = Table(
