@@ -83,18 +83,18 @@ groups:
           action: Its /readyz says which.
 
       - alert: MyriadBudgetNearlySpent
-        expr: myriad_budget_used_ratio >= myriad_budget_warning_ratio and myriad_budget_used_ratio < 1
+        expr: myriad_cluster_budgets{state="warning"} > 0
         labels: {severity: warning}
         annotations:
-          summary: Tenant {{ $labels.tenant }} has used {{ $value | humanizePercentage }} of this month's budget.
-          action: See who has used it with myriad usage --by user
+          summary: A tenant has used most of this month's budget.
+          action: myriad status, then myriad usage --tenant TENANT --by user
 
       - alert: MyriadBudgetSpent
-        expr: myriad_budget_used_ratio >= 1
+        expr: myriad_cluster_budgets{state="spent"} > 0
         labels: {severity: warning}
         annotations:
-          summary: Tenant {{ $labels.tenant }} has used all of this month's budget, so its new jobs wait.
-          action: Raise its monthly_budget in the cluster file, or let them wait for the next month.
+          summary: A tenant has used all of this month's budget, so its new jobs wait.
+          action: myriad status names it. Raise its monthly_budget, or let them wait for the next month.
 
       - alert: MyriadDiskNearlyFull
         expr: myriad_disk_free_bytes < 2e9
@@ -102,7 +102,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The disk of the home has {{ $value | humanize }}B left.
-          action: Delete models or data sets, or shorten keep_history in the cluster file.
+          action: Delete jobs' folders, models or data sets, or shorten keep_history in the cluster file.
 
       - alert: MyriadCallsFailing
         expr: >

@@ -23,14 +23,14 @@ class HardwareMetrics:
         )
 
     def collect(self, state: ClusterState, now_s: float) -> Iterator[Metric]:
-        yield gauge("chips", "Installed chips.", "pool state", _chips(state, now_s))
+        meaning = "Each chip, in the first of: down, leased, ailing, unpowered, held, free."
+        yield gauge("chips", meaning, "pool state", _chips(state, now_s))
         yield gauge("alarms", "Alarms that have not cleared.", "pool kind severity", _alarms(state))
         yield counter("alarms_raised", "Alarms, however brief.", "pool kind", self._raised)
         yield from _quotas(state)
 
 
 def _chips(state: ClusterState, now_s: float) -> dict[tuple[str, str], int]:
-    """Each chip counts once, under the first of these states that it is in."""
     health, inventory = state.health, state.inventory
     states = {
         "down": health.down,

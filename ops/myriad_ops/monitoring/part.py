@@ -1,13 +1,14 @@
 """Monitoring, as a part of the server: `/metrics`, `/healthz` and `/readyz`."""
 
 import asyncio
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from prometheus_client import Metric
-from sqlalchemy import Engine
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
+from myriad.cluster import BudgetStatus
 from myriad.resources import Role
 from myriad_kernel.access import Caller
 from myriad_kernel.api.http import GuardedRoute, OpenRoute
@@ -30,7 +31,7 @@ _TEXT_FORMAT = "text/plain; version=0.0.4"
 class Monitoring(Part):
     def __init__(
         self,
-        engine: Engine,
+        home: Path,
         ports: Ports,
         scheduling: Scheduling,
         real_work: RealWork,
@@ -43,7 +44,7 @@ class Monitoring(Part):
         self._jobs = JobMetrics(controller.state, controller.clock.now_s)
         self._serving = ServingMetrics(controller, real_work.serving)
         self.tenant_records = MetricRecords(self._jobs, self._serving)
-        self._server = ServerMetrics(Path(str(engine.url.database)))
+        self._server = ServerMetrics(home)
         controller.turn_observers.append(self._note_turn)
         ports.gate.observe(self._server.note_call)
         self.routes = [
@@ -86,16 +87,23 @@ class Monitoring(Part):
         controller = self._controller
         controller.settle()
         state, now_s = controller.state, controller.clock.now_s
-        used = {name: status.used for name, status in self._budgets.statuses.items()}
-        warn_at = {name: status.spec.warn_at for name, status in self._budgets.statuses.items()}
         return [
             *self._hardware.collect(state, now_s),
             *self._jobs.collect(state, now_s),
-            gauge("budget_used_ratio", "The share of this month's budget.", "tenant", used),
-            gauge("budget_warning_ratio", "The share at which warnings begin.", "tenant", warn_at),
+            *_budgets(self._budgets.statuses),
             *self._serving.collect(),
             *self._server.collect(controller.clock, is_ready=not self._problems()),
         ]
+
+
+def _budgets(statuses: Mapping[str, BudgetStatus]) -> Iterator[Metric]:
+    used = {name: status.used for name, status in statuses.items()}
+    warn_at = {name: status.spec.warn_at for name, status in statuses.items()}
+    states = [status.state for status in statuses.values()]
+    counts = {state: states.count(state) for state in ("ok", "warning", "spent")}
+    yield gauge("budget_used_ratio", "The share of this month's budget.", "tenant", used)
+    yield gauge("budget_warning_ratio", "The share at which warnings begin.", "tenant", warn_at)
+    yield gauge("cluster_budgets", "Tenants that have a budget.", "state", counts)
 
 
 async def _health(request: Request) -> Response:

@@ -16,8 +16,8 @@ _BUCKETS_S = (0.002, 0.01, 0.05, 0.25, 1, 5, 30)
 
 
 class ServerMetrics:
-    def __init__(self, database: Path) -> None:
-        self._database, self._version = database, version("myriad-os")
+    def __init__(self, home: Path) -> None:
+        self._home, self._version = home, version("myriad-os")
         self._calls: Counter[tuple[str, str, str]] = Counter()
         self._failed_commits = 0
         self._process = ProcessCollector(registry=None)
@@ -45,7 +45,7 @@ class ServerMetrics:
         self._failed_commits += not is_stored
 
     def collect(self, clock: Clock, is_ready: bool) -> Iterator[Metric]:
-        disk = psutil.disk_usage(str(self._database.parent))
+        disk = psutil.disk_usage(str(self._home))
         failed = {(): self._failed_commits}
         yield gauge("build_info", "Always 1.", "version", {self._version: 1})
         yield gauge("ready", "1 if /readyz says so.", "", {(): is_ready})

@@ -121,7 +121,7 @@ async def _serve(
         toolkit = Toolkit(settings, engine, controller, ports, real_work)
         parts: list[Part] = [ports, scheduling, real_work, toolkit, Upkeep(engine, controller)]
         budgets = (bookkeeping := Bookkeeping(controller)).budgets
-        monitoring = Monitoring(engine, ports, scheduling, real_work, budgets)
+        monitoring = Monitoring(settings.home.root, ports, scheduling, real_work, budgets)
         tenants = Tenants(
             engine, settings.home, ports, scheduling, real_work, toolkit, monitoring, budgets
         )

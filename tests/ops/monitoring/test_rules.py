@@ -11,9 +11,9 @@ def calls(outcome):
     return f'myriad_calls_total{{protocol="grpc",action="GetJob",outcome="{outcome}"}}'
 
 
-def budget(used):
-    shares = {"used": used, "warning": 0.8}
-    return {f'myriad_budget_{name}_ratio{{tenant="a"}}': f"{it}x60" for name, it in shares.items()}
+def budget(state):
+    states = ("ok", "warning", "spent")
+    return {f'myriad_cluster_budgets{{state="{it}"}}': f"{int(it == state)}x60" for it in states}
 
 
 def test_the_configuration_and_its_rules_are_valid():
@@ -28,9 +28,9 @@ def test_the_configuration_and_its_rules_are_valid():
         ({'up{job="myriad"}': "1x59 0", "myriad_ready": "1x59 0"}, []),
         ({"myriad_ready": "1x50 0x10"}, ["NotReady"]),
         ({"myriad_disk_free_bytes": "1000000000x60"}, ["DiskNearlyFull"]),
-        (budget(used=0.5), []),
-        (budget(used=0.85), ["BudgetNearlySpent"]),
-        (budget(used=1.2), ["BudgetSpent"]),
+        (budget("ok"), []),
+        (budget("warning"), ["BudgetNearlySpent"]),
+        (budget("spent"), ["BudgetSpent"]),
         ({calls("OK"): "0+100x60", calls("INTERNAL"): "0+5x60"}, ["CallsFailing"]),
         ({calls("OK"): "0+100x60", calls("JOB_NOT_FOUND"): "0+100x60"}, []),
     ],

@@ -22,6 +22,7 @@ from myriad.wire.status import NeverSent
 from tests.apps import app, ask, scripted_model
 from tests.databases import HeldCommits, postgres
 from tests.endpoints import APPROVED, events, http, pausing
+from tests.ops.monitoring.scrapes import Scrape
 from tests.ops.server.commands import output, started
 from tests.servers import MIXED, UNSANDBOXED, asked, eventually, gang, myriad, write_yaml
 from tests.warm import forks
@@ -123,6 +124,16 @@ def test_a_database_restart_gives_clear_errors_and_costs_no_job_and_no_password(
         assert log.count("up\n") == 1 and not pair.logged(1, "leading")
         texts = [*map(str, shown), log, pair.log(0).read_text(), pair.log(1).read_text()]
         assert [text for text in texts if database.password in text] == []
+
+
+def test_the_disk_that_is_watched_is_the_homes(tmp_path, monkeypatch):
+    monkeypatch.chdir("/proc")  # It has no free space.
+    with (
+        started_pair(tmp_path, postgres().new_database()) as pair,
+        pair.client(**PATIENT) as client,
+        httpx.Client(base_url=client.cluster().http_url, timeout=180) as web,
+    ):
+        assert Scrape(web, pair.home.token_file.read_text().strip())("disk_free_bytes") > 0
 
 
 def test_reads_go_on_while_any_layers_commit_hangs(tmp_path):
