@@ -29,12 +29,13 @@ pytestmark = needs("openssl")
 # At the server's speed, a day of real time.
 LASTING = "10000d"
 ROLES = ("admin", "viewer")
+BUDGET = {"monthly_budget": {"chip_hours": 10**8}}
 CLUSTER = {
     "pools": [
         {"name": "a", "system": "kunlun-64", "chips": 256},
         {"name": "b", "system": "dgx-h100", "chips": 16},
     ],
-    "tenants": [{"name": "default", "quota": 8}, {"name": "secretive", "quota": 64}],
+    "tenants": [{"name": "default", "quota": 8}, {"name": "secretive", "quota": 64} | BUDGET],
     "allow_commands": ["default"],
 }
 DASHBOARD = json.loads((DEPLOY / "grafana/myriad.json").read_text())
@@ -125,14 +126,20 @@ def test_a_viewer_sees_the_hardware_and_totals_but_no_other_tenant(server, troub
     assert "secretive" in troubled["admin"].text and "secretive" not in seen.text
     assert (seen("alarms", kind="leak"), seen("tenant_quota_chips")) == (1, 8)
     assert (seen("jobs", state="pending"), seen("cluster_jobs", state="pending")) == (0, 2)
+    assert (seen("budget_used_ratio"), seen("cluster_budgets", state="ok")) == (0, 1)
     assert server.get("/metrics").status_code == 401
+
+
+def test_no_alert_needs_a_series_that_a_viewer_sees_only_in_part(troubled):
+    by_tenant = re.findall(r"^(\w+)\{.*\btenant=", troubled["admin"].text, re.MULTILINE)
+    assert not set(by_tenant) & set(re.findall(r"\w+", promtool.RULES.read_text()))
 
 
 def test_the_rules_the_dashboard_and_the_manual_name_only_what_is_there(troubled):
     exported = set(re.findall(r"^# TYPE (\w+)", troubled["admin"].text, re.MULTILINE))
     named = re.findall(r"\b(?:myriad|process)_\w+", f"{promtool.RULES.read_text()} {DASHBOARD}")
     assert {name.removesuffix("_bucket") for name in named} <= exported
-    manual = (DEPLOY.parent / "docs/reference/monitoring.md").read_text()
+    manual = (DEPLOY.parent / "docs/reference/operations.md").read_text()
     listed = set(re.findall(r"`(myriad_\w+)`", manual))
     assert listed == {name for name in exported if name.startswith("myriad_")}
 
