@@ -5,7 +5,7 @@ import hashlib
 import math
 import secrets
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Container, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Container, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 
@@ -64,12 +64,11 @@ class _Holder:
 class Gate:
     """A port takes each call through `watching` and `admitting`, and then `Call.authorized`."""
 
-    def __init__(
-        self, callers: Mapping[str, Caller] | None = None, most_calls_per_s: float = 0.0
-    ) -> None:
-        """`callers` are by their tokens' hashes. A rate of zero lifts every limit."""
+    def __init__(self, most_calls_per_s: float = 0.0) -> None:
+        """A rate of zero lifts every limit."""
         self._most_calls_per_s = most_calls_per_s
-        self._holders = {hashed: self._holder(each) for hashed, each in (callers or {}).items()}
+        # By their tokens' hashes.
+        self._holders: dict[str, _Holder] = {}
         # By their links' keys.
         self._guests: dict[str, _Holder] = {}
         self._find_guest: Callable[[str], Caller | None] = lambda _: None

@@ -85,29 +85,22 @@ class Tokens:
         return [each for each in self.records.values() if not state_of(each).ended]
 
     def confirm(self, records: Iterable[TokenRecord]) -> None:
-        if confirmed := [replace(each, is_suspended=False) for each in records]:
-            save_tokens(self._engine, confirmed)
-        for record in confirmed:
-            self.records[record.hash] = record
+        for record in self._save([replace(each, is_suspended=False) for each in records]):
             self._gate.suspend(record.hash, False)
 
     def rename_tenant(self, old: str, new: str) -> None:
         """For tokens that have ended, so that the audit log puts their attempts under `new`."""
-        if renamed := [replace(r, tenant=new) for r in self.records.values() if r.tenant == old]:
-            save_tokens(self._engine, renamed)
-        for record in renamed:
+        renamed = [replace(r, tenant=new) for r in self.records.values() if r.tenant == old]
+        for record in self._save(renamed):
             self._hold(record)
 
     def revoke(self, records: Iterable[TokenRecord]) -> None:
         now_s = time.time()
         revoked = [replace(each, revoked_unix_s=now_s) for each in records if not each.is_revoked]
-        if not revoked:
-            return
-        save_tokens(self._engine, revoked)
-        for record in revoked:
-            self.records[record.hash] = record
+        for record in self._save(revoked):
             self._gate.revoke(record.hash)
-        self.after_revoking()
+        if revoked:
+            self.after_revoking()
 
     def require_tenant(self, tenant: str) -> None:
         if tenant not in self.tenants:
@@ -128,6 +121,12 @@ class Tokens:
                 self._below[ancestor.name].add(name)
         self._gate.keep_to(self.tenants)
         self.revoke(self.orphaned_by(spec))
+
+    def _save(self, changed: list[TokenRecord]) -> list[TokenRecord]:
+        if changed:
+            save_tokens(self._engine, changed)
+        self.records |= {record.hash: record for record in changed}
+        return changed
 
     def _hold(self, record: TokenRecord) -> None:
         self.records[record.hash] = record

@@ -38,16 +38,8 @@ class AccessService:
 
     @needs(Role.VIEWER)
     async def GetCaller(self, request: pb.GetCallerRequest, caller: Caller) -> pb.Caller:
-        fields = {"name": caller.name, "tenant": caller.tenant, "role": caller.role}
-        return to_message(
-            pb.Caller,
-            fields
-            | {
-                "token_id": caller.token_id,
-                "user": caller.user,
-                "manages_jobs": caller.manages_jobs,
-            },
-        )
+        shown = "name", "tenant", "role", "token_id", "user", "manages_jobs"
+        return to_message(pb.Caller, {name: getattr(caller, name) for name in shown})
 
     @needs(Role.LEAD)
     async def CreateToken(
@@ -72,8 +64,7 @@ class AccessService:
     ) -> pb.ListTokensResponse:
         caller.acting_for(request.tenant)
         filters = request.tenant, request.user, request.include_ended
-        after = paging.position(request.page_token, *filters)
-        size = paging.page_size(request.page_size)
+        after, size = paging.requested(request, *filters)
         found = [
             record
             for record in self._tokens.managed_by(caller)
@@ -115,10 +106,7 @@ class AccessService:
         self, request: pb.ListAuditEntriesRequest, caller: Caller
     ) -> pb.ListAuditEntriesResponse:
         wanted = AuditFilter(request.tenant, request.caller, request.failed_only)
-        before, size = (
-            paging.position(request.page_token, wanted),
-            paging.page_size(request.page_size),
-        )
+        before, size = paging.requested(request, wanted)
         since_unix_s = time.time() - to_fields(request).get("last", time.time())
         self._audit.sum_up()
         await asyncio.to_thread(self._audit.store)

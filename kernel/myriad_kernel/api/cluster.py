@@ -131,7 +131,7 @@ class ClusterService:
     async def ListHolds(self, request: pb.ListHoldsRequest, caller: Caller) -> pb.ListHoldsResponse:
         self._controller.settle()
         state = self._controller.state
-        after, size = paging.position(request.page_token), paging.page_size(request.page_size)
+        after, size = paging.requested(request)
         holds = [hold for hold in state.holds.values() if hold.number > after and not hold.booking]
         return pb.ListHoldsResponse(
             holds=[

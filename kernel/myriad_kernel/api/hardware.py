@@ -61,10 +61,7 @@ class HardwareService:
         self, request: pb.ListHardwareEventsRequest, caller: Caller
     ) -> pb.ListHardwareEventsResponse:
         controller, filters = self._controller, (request.target, request.since_s)
-        after, size = (
-            paging.position(request.page_token, *filters),
-            paging.page_size(request.page_size),
-        )
+        after, size = paging.requested(request, *filters)
         controller.settle()
         inventory = controller.state.inventory
         wanted = inventory.find(request.target) if request.target else 0

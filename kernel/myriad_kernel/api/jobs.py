@@ -107,10 +107,7 @@ class JobService:
         tenants = listed_tenants(controller.state.spec, request.tenant, caller)
         filters = to_fields(request).get("state"), tenants
         asked = (*filters, request.user, request.with_archived, *request.ids)
-        after, size = (
-            paging.position(request.page_token, *asked),
-            paging.page_size(request.page_size),
-        )
+        after, size = paging.requested(request, *asked)
         among = selected(controller, request.ids, caller).all
         numbers: Iterable[int] = (
             stored_numbers(controller, among, after, *filters, most=size + 1)
@@ -228,10 +225,7 @@ class JobService:
         self, request: pb.ListJobMetricsRequest, caller: Caller
     ) -> pb.ListJobMetricsResponse:
         number = visible_job(self._controller, request.id, caller).number
-        first, size = (
-            paging.position(request.page_token, number),
-            paging.page_size(request.page_size),
-        )
+        first, size = paging.requested(request, number)
         steps = self._controller.store.metrics(number, first, size + 1)
         token = paging.token_after(steps[size].step, number) if steps[size:] else ""
         page = {"steps": steps[:size], "next_page_token": token}

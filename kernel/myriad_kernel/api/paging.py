@@ -2,11 +2,17 @@
 
 import base64
 import zlib
+from typing import Any
 
 from myriad.errors import InvalidInput
 
 _DEFAULT_PAGE_SIZE = 100
 _LARGEST_PAGE_SIZE = 200
+
+
+def requested(request: Any, *filters: object) -> tuple[int, int]:
+    """The position and the size of the page that a request asks for."""
+    return position(request.page_token, *filters), page_size(request.page_size)
 
 
 def page_size(asked: int) -> int:

@@ -9,6 +9,7 @@ from sqlalchemy import Engine, func, or_, select
 from myriad.access import AuditEntry
 from myriad_kernel.store.database import transaction
 from myriad_kernel.store.schema import audit, suspended_links, tokens
+from myriad_kernel.store.sql import replacing
 
 # Looking for rare entries goes through this many at a time, so that other calls get their turn.
 _MOST_ENTRIES_SEARCHED = 20_000
@@ -54,8 +55,7 @@ def read_tokens(engine: Engine) -> list[TokenRecord]:
 
 def save_tokens(engine: Engine, records: Sequence[TokenRecord]) -> None:
     with transaction(engine) as connection:
-        connection.execute(tokens.delete().where(tokens.c.number.in_(r.number for r in records)))
-        connection.execute(tokens.insert(), list(map(asdict, records)))
+        connection.execute(replacing(engine, tokens), list(map(asdict, records)))
 
 
 def suspend_if_restored(engine: Engine, admin_hash: str, link_hashes: Collection[str]) -> bool:

@@ -97,12 +97,16 @@ def migrate(engine: Engine, versions: str, version_table: str) -> None:
             upgrade(connection, versions, version_table, "head")
     except CommandError:
         engine.dispose()
-        raise Conflict(
-            f"{name} was written by a newer Myriad. Upgrade Myriad to open it.", "NEWER_SCHEMA"
-        ) from None
+        raise newer(name) from None
     except DBAPIError as error:
         engine.dispose()
         raise MyriadError(f"Cannot open {name}: {cause_of(error)}.", "STORAGE_FAILED") from None
+
+
+def newer(name: Path | str) -> Conflict:
+    return Conflict(
+        f"{name} was written by a newer Myriad. Upgrade Myriad to open it.", "NEWER_SCHEMA"
+    )
 
 
 def upgrade(connection: Connection, versions: str, version_table: str, revision: str) -> None:

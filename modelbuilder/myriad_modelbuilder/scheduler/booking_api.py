@@ -35,7 +35,7 @@ class ReservationService:
         self, request: pb.ListReservationsRequest, caller: Caller
     ) -> pb.ListReservationsResponse:
         self._controller.settle()
-        after, size = paging.position(request.page_token), paging.page_size(request.page_size)
+        after, size = paging.requested(request)
         holds = self._controller.state.holds
         found = [holds[n] for n in sorted(holds) if n > after and holds[n].booking]
         return pb.ListReservationsResponse(

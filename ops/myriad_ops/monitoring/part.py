@@ -20,6 +20,7 @@ from myriad_ops.monitoring.jobs import JobMetrics
 from myriad_ops.monitoring.server import ServerMetrics
 from myriad_ops.monitoring.serving import ServingMetrics
 from myriad_ops.monitoring.tenant_data import MetricRecords
+from myriad_ops.server.http import HEALTH
 from myriad_ops.server.models import RealWork
 from myriad_ops.server.part import Part
 from myriad_ops.server.ports import Ports
@@ -48,7 +49,7 @@ class Monitoring(Part):
         controller.turn_observers.append(self._note_turn)
         ports.gate.observe(self._server.note_call)
         self.routes = [
-            OpenRoute("/healthz", _health),
+            HEALTH,
             OpenRoute("/readyz", self._readiness),
             GuardedRoute("GET", "/metrics", Role.VIEWER, self._metrics),
         ]
@@ -104,8 +105,3 @@ def _budgets(statuses: Mapping[str, BudgetStatus]) -> Iterator[Metric]:
     yield gauge("budget_used_ratio", "The share of this month's budget.", "tenant", used)
     yield gauge("budget_warning_ratio", "The share at which warnings begin.", "tenant", warn_at)
     yield gauge("cluster_budgets", "Tenants that have a budget.", "state", counts)
-
-
-async def _health(request: Request) -> Response:
-    """It answers if the event loop turns, which is all that a restart could mend."""
-    return JSONResponse({"status": "ok"})

@@ -8,14 +8,25 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import uvicorn
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from myriad.errors import InvalidInput, Unavailable
+from myriad_kernel.api.http import OpenRoute
 from myriad_ops.server.tls import Tls
 
 _LONGEST_HEAD_BYTES = 32 * 2**10
 _HEAD_WALL_S = 10.0
+
+
+async def _health(request: Request) -> Response:
+    """It answers if the event loop turns, which is all that a restart could mend."""
+    return JSONResponse({"status": "ok"})
+
+
+HEALTH = OpenRoute("/healthz", _health)
 
 
 def listen(host: str, port: int, option: str) -> socket.socket:

@@ -10,8 +10,6 @@ from pathlib import Path
 
 import structlog
 from sqlalchemy import Engine
-from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
 
 import myriad
 from myriad.apps import App, AppSource
@@ -22,7 +20,7 @@ from myriad.home import Home
 from myriad.resources import Role
 from myriad.urls import host_of
 from myriad_kernel.access import Caller, Gate, new_token
-from myriad_kernel.api.http import OpenRoute, application
+from myriad_kernel.api.http import application
 from myriad_kernel.drivers.node.sandbox import Sandbox
 from myriad_kernel.store.database import open_database
 from myriad_kernel.store.disk import require_room
@@ -30,7 +28,7 @@ from myriad_modelbuilder import store as modelbuilder_store
 from myriad_modelbuilder.models.serving.gateway import Gateway
 from myriad_modelbuilder.models.serving.openai_api.app import OpenAiApi
 from myriad_ops.server.garbage import collect_steadily
-from myriad_ops.server.http import HttpServer, listen
+from myriad_ops.server.http import HEALTH, HttpServer, listen
 from myriad_ops.server.logs import configure_logs
 from myriad_ops.server.ownership import owned, write_private
 from myriad_ops.server.signals import cancel_on_signals
@@ -110,7 +108,7 @@ async def _serve(
     gate.find_guests_with(catalog.guest)
     gateway.add_source(AppModels(catalog, runs))
     api = OpenAiApi(gateway, engine, storage.require_room)
-    routes = [*app_routes(catalog, runs), *api.routes, OpenRoute("/healthz", _health)]
+    routes = [*app_routes(catalog, runs), *api.routes, HEALTH]
     async with rights.client, asyncio.TaskGroup() as tasks:
         tasks.create_task(runs.run())
         tasks.create_task(api.run())
@@ -171,7 +169,3 @@ def _own_url(listener: socket.socket) -> str:
     host, port = listener.getsockname()[:2]
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-
-
-async def _health(request: Request) -> Response:
-    return JSONResponse({"status": "ok"})

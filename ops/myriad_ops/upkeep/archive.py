@@ -24,7 +24,7 @@ from pydantic import AfterValidator, BaseModel, Field, NonNegativeInt, PositiveI
 from myriad.errors import InvalidInput, MyriadError
 from myriad.home import Home
 from myriad.problems import problem_in
-from myriad_ops.upkeep.schema import newer
+from myriad_kernel.store.database import newer
 
 FORMAT = 1
 MANIFEST = "myriad-backup.json"

@@ -13,12 +13,13 @@ from sqlalchemy import URL
 from myriad.errors import Conflict, MyriadError
 from myriad.home import Home
 from myriad.units import format_bytes
+from myriad_kernel.store.database import newer
 from myriad_kernel.store.disk import flush
 from myriad_ops.server.ownership import owned
 from myriad_ops.upkeep import archive
 from myriad_ops.upkeep.archive import DATABASE, KEPT, LAYOUT, Manifest, Reader
 from myriad_ops.upkeep.postgres import empty_database, load
-from myriad_ops.upkeep.schema import is_newer, newer
+from myriad_ops.upkeep.schema import is_newer
 
 # Inside the home, which may be a volume of its own.
 _STAGING = ".restoring"

@@ -9,8 +9,8 @@ from pathlib import Path
 from alembic.script import ScriptDirectory
 from sqlalchemy import Connection, column, inspect, select, table
 
-from myriad.errors import Conflict, MyriadError
-from myriad_kernel.store.database import name_of
+from myriad.errors import MyriadError
+from myriad_kernel.store.database import name_of, newer
 
 _BUSY_S = 30.0
 # Each layer's version table, and the package that holds its migrations.
@@ -76,12 +76,6 @@ def is_newer(database: Path) -> bool:
             if not stored <= _revisions(CHAINS[name]):
                 return True
     return False
-
-
-def newer(path: Path | str) -> Conflict:
-    return Conflict(
-        f"{path} was written by a newer Myriad. Upgrade Myriad to open it.", "NEWER_SCHEMA"
-    )
 
 
 def _revisions(package: str) -> set[str]:

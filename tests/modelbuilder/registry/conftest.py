@@ -8,7 +8,7 @@ import pytest
 
 from myriad import Client
 from myriad.resources import Role
-from myriad_kernel.access import Caller, Gate, token_hash
+from myriad_kernel.access import Caller, Gate
 from myriad_kernel.api.rpc import RpcServer
 from myriad_modelbuilder.models.registry.api import RegistryService
 from myriad_modelbuilder.models.registry.registry import Registry
@@ -64,7 +64,10 @@ class Site:
         self.registry = Registry(
             self.engine, self.home / "registry", lambda _: self.in_use, self.quotas.get
         )
-        self._rpc = RpcServer("127.0.0.1", 0, Gate({token_hash(t): c for t, c in CALLERS.items()}))
+        gate = Gate()
+        for token, caller in CALLERS.items():
+            gate.grant(token, caller)
+        self._rpc = RpcServer("127.0.0.1", 0, gate)
         self.address = self._rpc.address
         await self._rpc.start([RegistryService(self.registry, lambda tenant, name: None)])
 

@@ -188,7 +188,7 @@ def _page(
 ) -> dict[str, Any]:
     everyone = caller.role is Role.ADMIN and not request.tenant
     filters = None if everyone else _tenant(request, caller), request.name or None
-    after, size = paging.position(request.page_token, *filters), paging.page_size(request.page_size)
+    after, size = paging.requested(request, *filters)
     found = list(catalog.page(*filters, after, size + 1).items())
     more = len(found) > size
     return {
