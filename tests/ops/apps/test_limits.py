@@ -58,14 +58,14 @@ def test_runs_count_towards_storage_and_a_link_learns_no_figure(admin):
     tight = {"name": "tight", "quota": 0, "storage": "1MB"}
     admin.apply_cluster(cluster | {"tenants": [*MIXED["tenants"], tight]})
     page, _, key = admin.apps.deploy(SMALL, tenant="tight").url.partition("#key=")
-    admin.apps.run("small", text="x" * 1_010_000, tenant="tight")
+    admin.apps.run("small", {"text": "x" * 1_010_000}, tenant="tight")
     with pytest.raises(Overloaded, match="raise its `storage`"):
-        admin.apps.run("small", text="x", tenant="tight")
+        admin.apps.run("small", {"text": "x"}, tenant="tight")
     with http(page, key) as web:
         refusal = web.post("/runs", json={"inputs": {"text": "x"}}).json()["error"]
     assert refusal["code"] == "STORAGE_QUOTA" and "MB" not in refusal["message"]
     admin.apps.delete("small", tenant="tight")
     admin.apps.deploy(SMALL, tenant="tight")
-    assert admin.apps.run("small", text="x", tenant="tight").output == "Done"
+    assert admin.apps.run("small", {"text": "x"}, tenant="tight").output == "Done"
     admin.apps.delete("small", tenant="tight")
     admin.apply_cluster(cluster)

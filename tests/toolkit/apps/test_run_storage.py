@@ -28,7 +28,7 @@ def engine(tmp_path):
 def add(store, size=10_000, app="ask", by_guest=True, end_unix_s=1.0):
     """Without an end, it waits."""
     fields = {"app": app, "tenant": "a", "version": 1, "state": "running", "by_guest": by_guest}
-    run = RunRecord(id=f"run-{next(NUMBERS)}", started_by="", start_unix_s=0, **fields)
+    run = RunRecord(id=f"run-{next(NUMBERS)}", inputs={}, started_by="", start_unix_s=0, **fields)
     store.add(run, "")
     step = StepRecord(path="x", type="x", state="succeeded", start_unix_s=0, position=0)
     store.save_steps(run.id, [step.model_copy(update={"output": "点" * (size // 3)})])
