@@ -4,13 +4,13 @@ A user's own are in a folder beside those.
 """
 
 import hashlib
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from myriad.access import SECRET_NAME, check_secret, check_secret_name
 from myriad.errors import Conflict, NotFound, Unavailable
-from myriad_kernel.drivers.node.terms import own_term
 from myriad_kernel.store.disk import flush
 
 # No secret's name begins so.
@@ -61,8 +61,8 @@ class SecretStore:
             raise Conflict(
                 f"A tenant or a user may have {_MOST_SECRETS} secrets.", "TOO_MANY_SECRETS"
             )
-        # Or a former leader that wakes could give another secret's value this name.
-        draft = folder / f"{DRAFT}-{own_term.number}"
+        # With a fixed name, a former leader that wakes could store another secret's value here.
+        draft = folder / f"{DRAFT}-{uuid.uuid4().hex}"
         with _disk_errors():
             for each in (self._folder, self._folder / tenant, folder):
                 each.mkdir(mode=0o700, exist_ok=True)

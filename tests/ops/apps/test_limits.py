@@ -63,7 +63,7 @@ def test_runs_count_towards_storage_and_a_link_learns_no_figure(admin):
         admin.apps.run("small", {"text": "x"}, tenant="tight")
     with http(page, key) as web:
         refusal = web.post("/runs", json={"inputs": {"text": "x"}}).json()["error"]
-    assert refusal["code"] == "STORAGE_QUOTA" and "MB" not in refusal["message"]
+    assert refusal["code"] == "storage_quota" and "MB" not in refusal["message"]
     admin.apps.delete("small", tenant="tight")
     admin.apps.deploy(SMALL, tenant="tight")
     assert admin.apps.run("small", {"text": "x"}, tenant="tight").output == "Done"

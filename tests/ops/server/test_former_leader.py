@@ -57,7 +57,6 @@ def test_it_gives_no_secret_the_value_of_another(tmp_path, monkeypatch):
     store = secrets.SecretStore(tmp_path)
 
     def freeze(draft):
-        monkeypatch.setattr(own_term, "number", own_term.number + 1)
         monkeypatch.setattr(secrets, "flush", lambda path: None)
         with monkeypatch.context() as just_before_its_rename:
             for name in ("replace", "unlink"):
