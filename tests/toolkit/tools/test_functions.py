@@ -225,6 +225,11 @@ def test_a_tool_has_only_its_folder_and_its_mounts_unless_the_admin_trusts_it(tm
             box.call("read", path=f"{tmp_path}/other/file")
         box.cluster["allow_unsandboxed"] = ["acme"]
         assert box.call("read", path=f"{tmp_path}/other/file") == "other"
+        assert box.call("write", path=f"{tmp_path}/other/file") == 3
+        for name in ("file", "orders.db"):
+            with pytest.raises(MyriadError, match=f"changed {name} .*next deployment"):
+                box.call("write", path=name)
+        assert box.call("read", path="t.py")
 
 
 def test_a_plug_in_needs_no_permission_and_sees_none_of_the_apps_files(tmp_path, monkeypatch):

@@ -1,11 +1,21 @@
 import json
-from typing import Literal
+from typing import Annotated, Literal
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from myriad import InvalidInput
-from myriad_toolkit.values.types import mismatch, require_fit, schema_of, written
+from myriad.apps import AppSource
+from myriad.validation import validate
+from myriad_toolkit.apps.spec import AppSpec
+from myriad_toolkit.apps.validation import check_offline
+from myriad_toolkit.values.types import (
+    mismatch,
+    require_fit,
+    schema_of,
+    without_own_checks,
+    written,
+)
 
 DEEP = {"schema": json.loads('{"not":' * 150 + "{}" + "}" * 150)}
 
@@ -44,13 +54,62 @@ def test_types_as_people_write_them(kind, fits, does_not):
     assert mismatch(schema, schema) is None
 
 
-def test_a_schema_never_leads_to_a_fetch_or_a_regular_expression():
+def test_a_schema_never_leads_to_a_fetch_and_an_engine_is_given_no_pattern():
     hostile = {"$ref": "http://127.0.0.1:1/schema"}
-    fields = {"pattern": hostile, "word": {"type": "string", "pattern": "(a+)+$"}}
-    assert schema_of({"schema": {"type": "object", "properties": fields}})["properties"] == {
-        "pattern": {},
-        "word": {"type": "string"},
-    }
+    fields = {"pattern": hostile, "words": {"items": {"pattern": "a"}, "uniqueItems": True}}
+    schema = schema_of({"schema": {"type": "object", "properties": fields}})
+    assert without_own_checks(schema)["properties"] == {"pattern": {}, "words": {"items": {}}}
+
+
+@pytest.mark.parametrize(
+    ("schema", "fits", "does_not"),
+    [
+        ({"pattern": r"^[A-Z]{2}-\d{4}$"}, "AB-1234", "AB-1234\n"),
+        ({"pattern": r"\p{Lu}"}, "\ud800 É", "é"),
+        ({"pattern": "(a+)+$"}, 7, "a" * 50_000 + "!"),
+        ({"not": {"pattern": "secret"}}, "open", "a secret"),
+        ({"uniqueItems": True}, [1, True, "1", [1], {"1": 1}], [1, 1.0]),
+        ({"uniqueItems": True}, [{"n": n} for n in range(20_000)], [{"a": 1, "b": 2}] * 2),
+    ],
+    ids=range(6),
+)
+def test_patterns_and_unique_items_are_checked(schema, fits, does_not):
+    schema = schema_of({"schema": schema})
+    require_fit(fits, schema, "value")
+    with pytest.raises(InvalidInput, match=r"^value: should"):
+        require_fit(does_not, schema, "value")
+
+
+@pytest.mark.parametrize(
+    ("schema", "words"),
+    [
+        ({"pattern": "^(?!x)"}, "no look-ahead"),
+        ({"pattern": "("}, "cannot be checked"),
+        ({"items": {"pattern": "(a{100}){100}"}}, "a long repeat"),
+        ({"anyOf": [{"pattern": str(n)} for n in range(33)]}, "more than 32 patterns"),
+        ({"patternProperties": {"^x": {"type": "string"}}}, "`patternProperties` cannot"),
+        ({"$ref": "#/definitions/a", "definitions": {"a": {}}}, "names nothing under"),
+        ({"$ref": "#/$defs/a", "maximum": 1, "$defs": {"a": {}}}, "`maximum` beside"),
+    ],
+)
+def test_what_cannot_be_checked_is_refused_at_deployment_but_a_stored_app_opens(schema, words):
+    ask = {"type": "model", "model": "m", "prompt": "?", "returns": [{"code": {"schema": schema}}]}
+    each = {"type": "map", "over": "{{ text | split }}", "blocks": {"ask": ask}}
+    spec = {"name": "demo", "blocks": {"each": each}}
+    with pytest.raises(InvalidInput, match=rf"^blocks.each.blocks.ask.returns.code: .*{words}"):
+        check_offline(AppSource(spec=spec))
+    returns = validate(AppSpec, spec).blocks["each"].blocks["ask"].returns
+    require_fit([{"code": "x0"}], schema_of(returns), "value")
+
+
+def test_a_pydantic_class_deploys_and_a_field_may_be_named_as_a_keyword():
+    class Search(BaseModel):
+        pattern: Annotated[str, Field(pattern=r"^\w{1,64}$")]
+        orders: list[Order]
+        tags: set[str]
+
+    echo = {"type": "template", "template": "{{ pattern }}"}
+    check_offline(AppSource(spec={"name": "a", "inputs": written(Search), "blocks": {"b": echo}}))
 
 
 @pytest.mark.parametrize(
@@ -75,8 +134,10 @@ def test_a_json_schema_is_not_taken_for_fields(kind):
         (schema_of("list[integer]"), [1] * 500_000),
         ({"allOf": [{"items": {}}] * 600}, [1] * 50_000),
         ({"anyOf": [{"type": "string"}] * 600}, [[1] * 300_000]),
+        ({"pattern": "[ab]{900}c"}, "a" * 10**6),
+        ({"uniqueItems": True}, [[1] * 300_000]),
     ],
-    ids=range(3),
+    ids=range(5),
 )
 def test_the_work_of_checking_a_value_is_bounded(schema, value):
     with pytest.raises(InvalidInput, match="too many parts"):

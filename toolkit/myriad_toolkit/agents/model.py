@@ -29,6 +29,7 @@ from myriad_toolkit.values.types import (
     object_of,
     require_fit,
     schema_of,
+    without_own_checks,
 )
 from myriad_toolkit.workflows.context import StepContext
 from myriad_toolkit.workflows.sources import Citer, Sources
@@ -132,7 +133,7 @@ class GatewayModel(Model):
         budget.require_more()
         options: ChatOptions = {
             "temperature": agent.temperature,
-            "schema": self._schema,
+            "schema": without_own_checks(self._schema),
             "tools": tools,
         }
         if tools and (self._is_repeating or budget.steps_left == 1):

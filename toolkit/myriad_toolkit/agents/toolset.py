@@ -21,7 +21,7 @@ from myriad.apps import RunState
 from myriad.errors import InvalidInput, MyriadError
 from myriad_toolkit.agents.model import AgentRun
 from myriad_toolkit.tools.spec import Tool
-from myriad_toolkit.values.types import as_text, require_fit
+from myriad_toolkit.values.types import as_text, require_fit, without_own_checks
 from myriad_toolkit.workflows.journal import Suspended
 from myriad_toolkit.workflows.spec import AgentSpec
 
@@ -45,7 +45,7 @@ class Toolset(AbstractToolset[None]):
                 tool_def=ToolDefinition(
                     name=name,
                     description=tool.description,
-                    parameters_json_schema=tool.parameters,
+                    parameters_json_schema=without_own_checks(tool.parameters),
                     sequential=tool.changes_things,
                 ),
                 max_retries=sys.maxsize,  # The budget ends the run.

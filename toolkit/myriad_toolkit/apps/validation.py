@@ -15,6 +15,7 @@ from myriad_toolkit.apps.spec import AppSpec
 from myriad_toolkit.extras import require_apps
 from myriad_toolkit.tenancy import Rights
 from myriad_toolkit.tools.toolbox import Toolbox
+from myriad_toolkit.values.unchecked import refuse_unchecked_types
 from myriad_toolkit.workflows.scope import CheckedApp, check_app
 
 MODEL_PREFIX = "app/"
@@ -24,6 +25,7 @@ def check_offline(source: AppSource) -> CheckedApp:
     """The checks that need no server, and run none of the app's code."""
     check_source(source)
     spec = validate(AppSpec, source.spec)
+    refuse_unchecked_types(spec)
     return check_app(spec, None if spec.tools else {})
 
 

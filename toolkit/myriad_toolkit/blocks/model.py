@@ -103,7 +103,7 @@ class ModelBlock(BaseBlock):
         # A schema only constrains what the model writes. It must also read what is wanted.
         *earlier, last = messages
         asking = last | {"content": f"{last['content']}\n\n{_request_for(schema, asked)}"}
-        options = self._options | {"schema": asked}
+        options = self._options | {"schema": types.without_own_checks(asked)}
         reply = await self._limit.chat(context, self.model, [*earlier, asking], options)
         if reply.finish_reason == "length":
             raise self._limit.exceeded_by(reply)

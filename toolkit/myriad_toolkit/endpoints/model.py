@@ -29,6 +29,7 @@ from myriad_toolkit.endpoints.conversation import (
     without_sources,
 )
 from myriad_toolkit.values.types import kind_of, plain_schema, require_fit
+from myriad_toolkit.values.unchecked import refuse_unchecked
 from myriad_toolkit.workflows.block import MOST_TURNS
 
 _BREAK = "\n\n"
@@ -132,6 +133,7 @@ def _ending(run: Run, unsent: str, request: ChatRequest) -> Chunk:
             schema = plain_schema(request.json_schema)
         except ValueError as error:
             raise InvalidInput(f"response_format: {error}.") from None
+        refuse_unchecked(request.json_schema, "response_format", set())
         require_fit(run.output, schema, f"response_format: the output of {run.id}")
     ended = cast(FinishReason, run.cut_off or "stop")
     delta = Delta(text=unsent + sources_of(run), finish_reason=ended, usage=run.usage)

@@ -27,6 +27,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import from_json, to_json
 
 from myriad.errors import InvalidInput
+from myriad_toolkit.tools.app_folder import WHERE_TO_WRITE
 from myriad_toolkit.tools.decorator import mark_of
 from myriad_toolkit.tools.protocol import ToolDescription, chosen, failed
 
@@ -218,7 +219,7 @@ def _hint_for(error: BaseException) -> str:
     """For a tool that works on its author's machine, among files that the server does not have."""
     match error:
         case OSError(errno=errno.EROFS):
-            return ". Keep data in a writable path under `mounts`, and scratch files in /tmp."
+            return f". {WHERE_TO_WRITE}"
         case FileNotFoundError(filename=str(name)) if _is_in_app(name):
             return ". Only the files that the app lists under `files` are deployed."
         case ModuleNotFoundError():

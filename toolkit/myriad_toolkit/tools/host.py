@@ -6,10 +6,12 @@ import os
 import sys
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager, nullcontext
+from pathlib import Path
 from typing import Any, BinaryIO, NoReturn
 
 from myriad.errors import InvalidInput, MyriadError, Unavailable
 from myriad_toolkit.tools import protocol
+from myriad_toolkit.tools.app_folder import kept_unchanged
 from myriad_toolkit.tools.protocol import ToolDescription, ToolSource
 
 _LONGEST_REQUEST_BYTES = 2**25
@@ -24,12 +26,15 @@ class _Host:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
         sys.stdout = sys.stderr
+        self._watched: Path | None = None
 
     def run(self) -> None:
         try:
             # Before the loop starts, since a user's file may run one of its own as it loads.
-            opening = _source(json.loads(self._requests.readline()))
-            asyncio.run(self._serve(opening))
+            settings = json.loads(self._requests.readline())
+            if settings.get("watch_folder"):
+                self._watched = Path.cwd()
+            asyncio.run(self._serve(_source(settings)))
         except MyriadError as error:
             self._give_up(error)
 
@@ -45,7 +50,9 @@ class _Host:
         try:
             result = None
             if request["do"] == "call":
-                result = await source.call(request["name"], request["arguments"], request["key"])
+                call = request["name"], request["arguments"], request["key"]
+                with kept_unchanged(self._watched) if self._watched else nullcontext():
+                    result = await source.call(*call)
             elif request["do"] == "list":
                 result = [_plain(offer) for offer in await source.offers()]
             self._send({"id": request["id"], "result": result})
@@ -79,12 +86,14 @@ def _source(settings: Mapping[str, Any]) -> AbstractAsyncContextManager[ToolSour
 
 
 def _plain(offer: ToolDescription) -> ToolDescription:
-    from myriad_toolkit.values.types import plain_schema
+    from myriad_toolkit.values.types import plain_schema, without_own_checks
 
     try:
         parameters, returns = plain_schema(offer["parameters"]), plain_schema(offer["returns"])
     except ValueError as error:
         raise InvalidInput(f"{offer['name']}: {error}. Leave it out with `only`.") from None
+    # The tool checks these itself, and its patterns may be in another language's dialect.
+    parameters, returns = without_own_checks([parameters, returns])
     description = offer["description"][:_LONGEST_TEXT]
     return {**offer, "description": description, "parameters": parameters, "returns": returns}
 

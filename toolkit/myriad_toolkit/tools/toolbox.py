@@ -133,6 +133,7 @@ class Toolbox:
         settings = spec.model_dump(include={"python", "mcp", "plugin", "only"}, exclude_none=True)
         # A plug-in is the admin's own, and a remote server's client is Myriad's.
         sandbox = rights.sandbox(spec.mounts) if spec.runs_code else Sandbox(is_on=False)
+        settings["watch_folder"] = spec.runs_code and not sandbox.is_on
         bare = _bare_environment() | ({"HOME": "/tmp", "TMPDIR": "/tmp"} if sandbox.is_on else {})
         environment = bare | secrets.in_values(spec.env)
         if spec.url:

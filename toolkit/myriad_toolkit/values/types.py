@@ -39,8 +39,8 @@ _SYNONYMS = {
     "array": "list",
 }
 _DEEPEST = 20
-# Python's regular expressions can take for ever, and a check runs on the server's event loop.
-_UNCHECKED = ("pattern", "patternProperties", "uniqueItems")
+# Some engines and providers refuse a schema that has these, so only Myriad checks them.
+_OWN_CHECKS = {"pattern": str, "uniqueItems": bool}
 
 
 def list_of(item: Schema) -> Schema:
@@ -101,7 +101,10 @@ def _named(word: str, depth: int) -> Schema:
 
 
 def plain_schema(schema: Mapping[str, Any]) -> Schema:
-    """With its references written out, so that checking a value never fetches or recurses."""
+    """With its references written out, so that checking a value never fetches or recurses.
+
+    It leaves out what cannot be checked, which `unchecked.py` refuses.
+    """
     definitions, budget = schema.get("$defs", {}), iter(range(2000))
 
     def plain(part: Any, depth: int) -> Any:
@@ -118,8 +121,8 @@ def plain_schema(schema: Mapping[str, Any]) -> Schema:
         return {
             key: fields(each, depth) if key == "properties" else plain(each, depth + 1)
             for key, each in part.items()
-            if not key.startswith("$") and key not in _UNCHECKED
-        }
+            if not key.startswith("$") and key not in (*_OWN_CHECKS, "patternProperties")
+        } | {key: part[key] for key, kind in _OWN_CHECKS.items() if isinstance(part.get(key), kind)}
 
     def fields(properties: Any, depth: int) -> Any:
         if not isinstance(properties, Mapping):
@@ -130,10 +133,23 @@ def plain_schema(schema: Mapping[str, Any]) -> Schema:
 
     result: Schema = plain(schema, 0)
     try:
-        Draft202012Validator.check_schema(result)
+        Draft202012Validator.check_schema(result, format_checker=None)
     except SchemaError as error:
         raise ValueError(f"not a JSON Schema: {error.message[:200]}") from None
     return result
+
+
+def without_own_checks(schema: Any) -> Any:
+    """As an engine or a provider is given it. A field that is named `pattern` stays."""
+    if isinstance(schema, list):
+        return [without_own_checks(each) for each in schema]
+    if not isinstance(schema, dict):
+        return schema
+    return {
+        key: each if key in ("const", "enum") else without_own_checks(each)
+        for key, each in schema.items()
+        if not isinstance(each, _OWN_CHECKS.get(key, ()))
+    }
 
 
 def written(kind: Any) -> Any:
@@ -173,8 +189,9 @@ def _checked(written: Any) -> Any:
     return written
 
 
+IS_TYPE = AfterValidator(_checked)
 # A field of a spec. It stays as it was written, and `schema_of` gives its meaning.
-Type = Annotated[Any, AfterValidator(_checked)]
+Type = Annotated[Any, IS_TYPE]
 
 
 def kind_of(schema: Any) -> str | None:

@@ -4,19 +4,23 @@ It has a budget of work, since the server's event loop waits for it.
 """
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from jsonschema import Draft202012Validator, ValidationError, validators
 
 from myriad.errors import suggest
+from myriad_toolkit.values.patterns import MOST_PATTERNS, compiled
 
 # About half a second. It is a count and not a time, so that a replay decides as the first run did.
 _MOST_CHECKS = 200_000
 # An error quotes its value. Writing this much of it costs as much as a check.
 _CHARACTERS_A_CHECK = 100
+# So does trying a character in this many of a pattern's states.
+_STATES_A_CHECK = 300
+_CHECKS_TO_COMPILE = _MOST_CHECKS // (4 * MOST_PATTERNS)
 
 _Describe = Callable[[dict[str, Any]], str]
 _Keyword = Callable[[Any, Any, Any, Any], Any]
@@ -40,6 +44,7 @@ _SIZES = {
 @dataclass
 class _Budget:
     checks: int = _MOST_CHECKS
+    patterns: set[str] = field(default_factory=set)
 
     def spend(self, checks: int) -> None:
         self.checks -= checks
@@ -67,9 +72,43 @@ def _counted(keyword: _Keyword) -> _Keyword:
     return check
 
 
+def _pattern(_: Any, rule: str, value: Any, __: Any) -> Iterator[ValidationError]:
+    if not isinstance(value, str):
+        return
+    budget = _budget.get()
+    budget.spend(0 if rule in budget.patterns else _CHECKS_TO_COMPILE)
+    budget.patterns.add(rule)
+    # Only an app that was deployed before patterns were checked has one that does not compile.
+    if pattern := compiled(rule):
+        budget.spend(len(value) * pattern.states // _STATES_A_CHECK)
+        if not pattern.is_in(value):
+            yield ValidationError("does not match")
+
+
+def _unique_items(_: Any, rule: bool, value: Any, __: Any) -> Iterator[ValidationError]:
+    """jsonschema's own compares every pair of objects."""
+    if rule and isinstance(value, list) and len(set(map(_identity, value))) < len(value):
+        yield ValidationError("repeats an item")
+
+
+def _identity(value: Any) -> Hashable:
+    """The same for values that JSON holds equal: 1 is 1.0, but is not true."""
+    _budget.get().spend(1)
+    match value:
+        case list():
+            return tuple(map(_identity, value))
+        case dict():
+            return frozenset((key, _identity(each)) for key, each in value.items())
+        case float() if value.is_integer():
+            value = int(value)
+    # As text, since numbers can be chosen so that their hashes collide.
+    return repr(value)
+
+
+_KEYWORDS = {**Draft202012Validator.VALIDATORS, "pattern": _pattern, "uniqueItems": _unique_items}
 _Validator = validators.extend(  # type: ignore[no-untyped-call]
     Draft202012Validator,
-    {name: _counted(keyword) for name, keyword in Draft202012Validator.VALIDATORS.items()},
+    {name: _counted(keyword) for name, keyword in _KEYWORDS.items()},
 )
 
 
@@ -103,6 +142,10 @@ def _wanted(error: ValidationError, describe: _Describe) -> str:
         case "type":
             kinds = [rule] if isinstance(rule, str) else rule
             return f"be {' or '.join(describe({'type': kind}) for kind in kinds)}"
+        case "pattern":
+            return f"match {rule[:200]}"
+        case "uniqueItems":
+            return "have each item only once"
         case "enum" | "const":
             choices = rule if keyword == "enum" else [rule]
             listed = ", ".join(map(_brief, choices[:40])) + ", …" * (len(choices) > 40)
