@@ -70,7 +70,7 @@ def test_a_generated_page_is_current(path):
 def test_every_command_and_option_that_is_shown_exists(page):
     for line in shown_commands(page):
         name = max((n for n in COMMANDS if re.match(rf"{n}(?![\w-])", line)), key=len)
-        rest, command = line.removeprefix(name), COMMANDS[name]
+        rest, command = line.removeprefix(name).partition(" -- ")[0], COMMANDS[name]
         if hasattr(command, "list_commands"):
             assert not re.match(r" [a-z]", rest), f"no such command: {line}"
         options = {"--help"}.union(*(each.opts + each.secondary_opts for each in command.params))

@@ -204,15 +204,11 @@ def of_commands():
 
 
 def of_codes():
-    """The errors' reasons and the environment's variables that the manual names."""
-
-    def found(pattern, files):
-        return {code for file in files for code in re.findall(pattern, file.read_text("utf-8"))}
-
-    code = "([A-Z]+(?:_[A-Z]+)+)"
-    named = found(f"`{code}`", ROOT.glob("docs/**/*.md"))
-    used = found(f'"{code}"', ROOT.glob("[!.]*/myriad*/**/*.py"))
-    return {"the product": [f"knows {each}" for each in sorted(named & used)]}
+    """The errors' reasons and the environment's variables."""
+    files = ROOT.glob("[!.]*/myriad*/**/*.py")
+    texts = (file.read_text("utf-8") for file in files)
+    used = {code for text in texts for code in re.findall('"([A-Z]+(?:_[A-Z]+)+)"', text)}
+    return {"the product": [f"knows {each}" for each in sorted(used)]}
 
 
 def of_routes(routes):
