@@ -51,7 +51,7 @@ def run(inputs: Inputs) -> Iterator[Figure]:
         first = written(inputs.scratch / "first.jsonl", rows[:UNTUNED_ROWS])
         (untuned,) = client.models.evaluate(SMALL, first, metric="number", max_tokens=MAX_TOKENS)
         serve(client, "large", LARGE)
-        serve(client, "small", distilled(client, inputs.scratch, taught))
+        serve(client, "small", distilled(inputs, client, taught))
         scorer = Scorer(client, MODELS, {}, "number", MAX_TOKENS, with_confidence=True, parallel=16)
         table = scorer.table(rows, list(scorer.results(rows)))
         if inputs.quick:  # Random models get nothing right, and no route can be fitted to that.
@@ -105,12 +105,14 @@ def written(path: Path, rows: list[Messages]) -> Path:
     return path
 
 
-def distilled(client: Client, folder: Path, rows: list[Messages]) -> str:
+def distilled(inputs: Inputs, client: Client, rows: list[Messages]) -> str:
     """The small model sees only the large one's replies, and never the true answers."""
-    prompts = written(folder / "prompts.jsonl", [row[:-1] for row in rows])
+    prompts = written(inputs.scratch / "prompts.jsonl", [row[:-1] for row in rows])
     labelled = client.datasets.label(
-        prompts, "large", folder / "taught.jsonl", max_tokens=MAX_TOKENS
+        prompts, "large", inputs.scratch / "taught.jsonl", max_tokens=MAX_TOKENS
     )
+    if inputs.quick:  # A random model finishes no reply, so it labels nothing.
+        written(labelled.path, rows)
     job = {"kind": "finetune", "name": "taught", "model": SMALL, "data": str(labelled.path)}
     return output_of(client.wait(client.submit(job | {"cpus": 1}).id))
 

@@ -15,15 +15,17 @@ from benchmarks.support.models import SMALL, serve
 from benchmarks.support.overhead import Way, first_token
 from benchmarks.support.servers import running, token_of
 
-LLAMACPP = {"name": "llamacpp", "quantize": "q8_0", "context_tokens": 256}
+LLAMACPP = {"name": "llamacpp", "context_tokens": 256}
 PAIRS = 100
 
 
 def run(inputs: Inputs) -> Iterator[Figure]:
     inputs.program("llama-server")
     model = str(inputs.model(SMALL))
+    # The stand-in's rows are too short to quantize.
+    engine = LLAMACPP | inputs.size({"quantize": "q8_0"}, {})
     with running(inputs, None, "--tray-actors=0", "--cpus=4") as (server, client):
-        serve(client, "theirs", model, engine=LLAMACPP, concurrency=8, cpus=1)
+        serve(client, "theirs", model, engine=engine, concurrency=8, cpus=1)
         gateway = Way.through_gateway(server, client, "theirs")
         direct = Way.direct(server, "llama-server", "theirs")
         yield first_token("llama.cpp", gateway, direct, inputs.size(PAIRS, 2))

@@ -37,6 +37,8 @@ TRAINING = {"kind": "train", "model": "llama3-8b", "chips": 16, "seq_len": 2048,
 FAULTS = ("card", "nic", "disk", "slow_chip", "hang")
 # Readers that never read again, from the start to the end, and those that later vanish.
 STUCK_READERS, VANISHING_READERS = 12, 18
+# Those of the last six minutes.
+TRAINING_JOBS_KEPT = 16
 LEAD = timedelta(seconds=20)
 
 
@@ -58,6 +60,7 @@ class SimulatedLoad(ExitStack):
             httpx.Client(base_url=self.url, headers=bearer, trust_env=False, timeout=60)
         )
         self.jobs: deque[str] = deque(maxlen=20)
+        self.training: deque[str] = deque()
         self.runs: deque[str] = deque()
         self.readers: deque[ExitStack] = deque()
         vision = self.users[0]
@@ -100,11 +103,22 @@ class SimulatedLoad(ExitStack):
 
     def submit_training(self) -> None:
         job = TRAINING | {"global_batch": self.draw.choice([16, 32, 64, 128])}
-        self.jobs.append(self.draw.choice(self.users).submit(job).id)
+        self.train(job)
 
     def submit_range(self) -> None:
         job = TRAINING | {"chips": {"min": 16, "max": 64}, "global_batch": 128, "steps": 100}
-        self.jobs.append(self.draw.choice(self.users).submit(job).id)
+        self.train(job)
+
+    def train(self, job: dict[str, object]) -> None:
+        """A restart takes five minutes, and here a job may be stopped more often than that.
+
+        So the few that get nowhere are cancelled, or they would fill the cluster in half an hour.
+        """
+        self.jobs.append(self.draw.choice(self.users).submit(job | {"priority": 2}).id)
+        self.training.append(self.jobs[-1])
+        if len(self.training) > TRAINING_JOBS_KEPT:
+            with suppress(MyriadError):  # Most have ended.
+                self.admin.cancel(self.training.popleft())
 
     def submit_command(self) -> None:
         self.jobs.append(self.users[0].submit(on_host("seq 1000")).id)
