@@ -63,7 +63,7 @@ def run(inputs: Inputs) -> Iterator[Figure]:
         )
     none, hourly = dict.fromkeys(MECHANISMS, False), {"checkpoint_interval": "1h"}
     simple = play(inputs, FEWER_SEEDS, policy=none, job=hourly)
-    yield effective_time("With no recovery mechanism, and hourly checkpoints", simple)
+    yield effective_time("With plain requeueing, and hourly checkpoints", simple)
     yield simulated("The closed form for that", closed_form_share(), "%")
     for name, rate in closed_form.RATES.items():
         if rate != RATE:

@@ -6,6 +6,8 @@ import random
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+from safetensors.numpy import load_file, save_file
+
 from benchmarks.support import samples
 
 _COMMIT = "0" * 40
@@ -47,11 +49,28 @@ def model(hub_id: str, cache: Path) -> Path:
         if not reference.exists():
             is_chat = hub_id.endswith("-Instruct")
             (save_chat_model if is_chat else save_embedder)(folder)
-            if is_chat:  # Its tokens are bytes, so a prompt has many.
-                config = json.loads((file := folder / "config.json").read_text())
-                file.write_text(json.dumps(config | {"max_position_embeddings": 8192}))
+            if is_chat:
+                _fit_for_serving(folder)
             reference.write_text(_COMMIT)
     return folder
+
+
+def _fit_for_serving(folder: Path) -> None:
+    # Its tokens are bytes, so a prompt has many.
+    config = json.loads((path := folder / "config.json").read_text())
+    path.write_text(json.dumps(config | {"max_position_embeddings": 8192}))
+    # llama.cpp needs a merge. This one replaces the byte 255, which UTF-8 never has.
+    tokenizer = json.loads((path := folder / "tokenizer.json").read_text("utf-8"))
+    pieces = tokenizer["model"]
+    pieces["vocab"]["ab"], pieces["merges"] = pieces["vocab"].pop("ÿ"), [["a", "b"]]
+    path.write_text(json.dumps(tokenizer))
+    # It also refuses a reply that is not UTF-8, so only letters and digits are ever likeliest.
+    weights = load_file(path := folder / "model.safetensors")
+    others = [
+        n for piece, n in pieces["vocab"].items() if not (piece.isascii() and piece.isalnum())
+    ]
+    weights["model.embed_tokens.weight"][others] = 0
+    save_file(weights, path, {"format": "pt"})
 
 
 def _json_lines(rows: Iterable[object]) -> Iterator[str]:

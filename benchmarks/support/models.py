@@ -28,7 +28,8 @@ def serve(client: Client, name: str, model: str, **fields: Any) -> None:
     job = client.submit({"kind": "serve", "name": name, "model": model, **fields})
     while not (job := client.job(job.id)).ready_replicas:
         if job.state.ended:
-            raise RuntimeError(f"The serving job is {job.state}: {job.reason}")
+            log = "".join(client.logs(job.id))[-2000:]
+            raise RuntimeError(f"The serving job is {job.state}: {job.reason}\n{log}")
         time.sleep(0.25)
 
 
