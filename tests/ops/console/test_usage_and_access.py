@@ -63,8 +63,8 @@ def test_a_leads_bill_by_month_is_the_commands_and_can_be_narrowed(live, admin, 
         )
     lead = admin.tokens.create("firm", "lead").token
     tab = visit("usage?monthly=yes&by=user&sort=-cost", lead)
+    expect(tab.column("Tenant", "Totals by tenant")).to_have_text(["west", "east"])
     expect(tab.column("Tenant", "Chip-hours").first).to_have_text("west")
-    expect(tab.card("Chip-hours")).not_to_contain_text("vision")
     options = "--monthly", "--by=user", f"--csv={tmp_path}/bill.csv"
     assert not myriad(live.home.root, "usage", *options, MYRIAD_TOKEN=lead).returncode
     saved, written = (
@@ -75,7 +75,7 @@ def test_a_leads_bill_by_month_is_the_commands_and_can_be_narrowed(live, admin, 
     assert saved[0] == written[0]
 
     tab.card("Totals by tenant").get_by_role("link", name="east").click()
-    expect(tab.card("Chip-hours")).not_to_contain_text("west")
+    expect(tab.column("Tenant", "Totals by tenant")).to_have_text(["east"])
     expect(tab.column("Cost", "Totals by month").first).to_contain_text("$")
 
 
