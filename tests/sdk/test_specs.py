@@ -63,6 +63,22 @@ def test_a_wrong_file_names_its_line_and_the_mend(tmp_path, text, message):
     assert message in str(refused.value)
 
 
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("job.json", '{\n\t"chips": 8\n\t"kind": "gang"\n}', ":3: not valid JSON: a comma.*commas"),
+        ("job.JSON", '{\n// Ours\n"kind": "gang"}', "not valid JSON.*Remove the comment"),
+        ("job", ' {\n"kind": "gang}', "not valid JSON: a quote is not closed"),
+        ("job.json", "[1]", 'expected `{"field": value}`'),
+        ("job.yaml", "{kind: gang", "not valid YAML"),
+    ],
+)
+def test_broken_json_is_called_json(tmp_path, name, text, message):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(myriad.InvalidInput, match=message):
+        load_job(tmp_path / name)
+
+
 def test_a_mistyped_path_is_not_taken_for_a_hub_id(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "models").mkdir()

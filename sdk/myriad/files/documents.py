@@ -30,6 +30,7 @@ _REAL = re.compile(r"[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
 _LOOKALIKE_INDENT = re.compile(r"^[ \u00a0]+|(?<=[:-])\u00a0", re.MULTILINE)
 # JSON escapes an emoji as two halves, which YAML forbids.
 _SURROGATE_PAIR = re.compile(r"\\\\|(\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})", re.IGNORECASE)
+_JSON_START = re.compile(r'\s*\{\s*"')
 # By a part of the parser's message.
 _FAULTS = {
     "mapping values": "a value that holds a colon needs quotes, or the line is indented too far",
@@ -89,33 +90,37 @@ def parse_document(
     text = _LOOKALIKE_INDENT.sub(lambda m: " " * len(m[0]), text)
     if text.lstrip().startswith("{"):
         text = _SURROGATE_PAIR.sub(lambda m: json.loads(f'"{m[1]}"') if m[1] else m[0], text)
+    language = "JSON" if path.suffix.lower() == ".json" or _JSON_START.match(text) else "YAML"
     events = yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
     builder = _Builder(path, events, as_text)
     try:
         found = builder.documents()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        hint = _hint(text.split("\n", line)[max(line - 2, 0) : line])
+        hint = _hint(text.split("\n", line)[max(line - 2, 0) : line], language)
         faults = (words for sign, words in _FAULTS.items() if re.search(sign, str(error)))
         fault = next(faults, "this line does not fit those before it")
-        raise InvalidInput(f"{path}:{line}: not valid YAML: {fault}. {hint}.") from None
+        raise InvalidInput(f"{path}:{line}: not valid {language}: {fault}. {hint}.") from None
     except yaml.YAMLError:
-        raise InvalidInput(f"{path}: holds control characters, which YAML forbids.") from None
+        raise InvalidInput(f"{path}: holds control characters, which {language} forbids.") from None
     if len(found) > 1:
         raise InvalidInput(f"{path}: holds {len(found)} documents. Put each in its own file.")
     if list_as and found and isinstance(found[0].value, list):
         return Document(path, {list_as: found[0].value}, {list_as: (1, found[0].lines)})
     if not found or not isinstance(found[0].value, dict):
-        raise InvalidInput(f"{path}: expected lines of the form `field: value`, and found none.")
+        form = '`{"field": value}`' if language == "JSON" else "lines of the form `field: value`"
+        raise InvalidInput(f"{path}: expected {form}, and found none.")
     return Document(path, found[0].value, found[0].lines or {})
 
 
-def _hint(lines: list[str]) -> str:
+def _hint(lines: list[str], language: str) -> str:
     """Advice on the line at which the parser gave up, given with the one before it."""
     if any(line.lstrip().startswith("```") for line in lines):
         return "Remove the ``` lines around it"
     if any(line.lstrip().startswith("//") for line in lines):
-        return "A comment starts with #, not //"
+        return "Remove the comment" if language == "JSON" else "A comment starts with #, not //"
+    if language == "JSON":
+        return "Check its commas, quotes and brackets, and those of the line before"
     if any("\t" in line for line in lines[-1:]):
         return "Indent with spaces, not tabs"
     return "Check its indentation and quotes"
