@@ -8,8 +8,9 @@ from heapq import heappop, heappush, heapreplace
 from myriad_hwsim.inference import CHUNK_TOKENS
 from myriad_modelbuilder.whatif.serving.design import ReplicaDesign
 
-# A run of decoding steps is timed at its middle, so its contexts must not grow far.
-_LONGEST_RUN = 128
+# A run of decoding steps is timed at its middle, so its contexts must not grow far: by this
+# many tokens or, if more, by this share. A long reply then takes few runs.
+_RUN_TOKENS, _RUN_SHARE = 128, 1 / 32
 
 
 @dataclass(slots=True, eq=False)
@@ -113,7 +114,8 @@ class SimulatedReplica:
             self._run_steps = 1
             self._step_s = self.design.mixed_s(decoding, context, *self._deal_chunks())
         elif decoding:
-            self._run_steps = min(self._decoding[0][0] - self._steps_done, _LONGEST_RUN)
+            longest = max(_RUN_TOKENS, int(_RUN_SHARE * context))
+            self._run_steps = min(self._decoding[0][0] - self._steps_done, longest)
             self._step_s = self.design.decode_s(decoding, context + self._run_steps / 2)
         else:
             return False

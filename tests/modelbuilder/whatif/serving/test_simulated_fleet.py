@@ -51,6 +51,16 @@ def test_a_long_prompt_is_read_in_chunks_between_which_others_get_tokens():
     assert alone.end_s[0] + 0.3 < beside.end_s[0] < beside.first_token_s[1] - 1
 
 
+def test_a_long_reply_is_timed_truly_in_few_runs(monkeypatch):
+    kind, runs = design(), []
+    decode_s = kind.decode_s
+    monkeypatch.setattr(kind, "decode_s", lambda *step: runs.append(step) or decode_s(*step))
+    outcome = fixed(requests((0, 1000, 100_000)), kind=kind)
+    steps_s = [kind.elapsed(1, context).total_s for context in range(1500, 101_000, 1000)]
+    assert outcome.tpot_s[0] == pytest.approx(np.mean(steps_s), rel=0.005)
+    assert len(runs) < 150
+
+
 def test_a_request_joins_the_batch_at_the_next_step():
     alone = fixed(requests((0, 100, 2)))
     joining = fixed(requests((0, 100, 2000), (3, 100, 2)))
