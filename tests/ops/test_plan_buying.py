@@ -115,6 +115,10 @@ def test_a_date_in_words_is_the_end_of_the_next_such_day(typed):
     assert left_s == pytest.approx(read_limits(day.isoformat(), None).deadline_s, abs=3600)
 
 
+def test_september_may_have_four_letters():
+    assert read_limits("Sept. 30", None).last_day == read_limits("30 September", None).last_day
+
+
 def test_one_system_is_compared_rented_and_bought(plan):
     answer = plan(f"{H100} --deadline 2d --price '$2/hr' --purchase-price 35k --json")
     bought, rented = answer["plans"]
@@ -127,6 +131,11 @@ def test_one_system_is_compared_rented_and_bought(plan):
     assert "even if it is busy for all its life" in " ".join(dear.split())
 
 
+def test_idle_chips_that_must_be_bought_are_said_to_count(plan):
+    answer = plan(f"{H100} --chips 4 --deadline 9d --price 1.5 --purchase-price 35k --json")
+    assert "with 4 chips of a server left idle, costs more" in " ".join(answer["verdict"])
+
+
 def test_a_budget_must_cover_whole_servers_unless_the_cluster_has_them(plan):
     (best,) = plan(f"{H100} --budget 300k --purchase-price 35k --json")["plans"]
     assert (best["chips"], best["purchase_price"]) == (8, 280_000)
@@ -136,6 +145,13 @@ def test_a_budget_must_cover_whole_servers_unless_the_cluster_has_them(plan):
     assert plan("--cluster cluster.yaml --budget 200k --purchase-price 35k --json")["plans"]
     with pytest.raises(InvalidInput, match="Keep one"):
         plan("--cluster cluster.yaml --chips 8 --price 2 --purchase-price 35k")
+
+
+@pytest.mark.parametrize("trays", [9, 10])
+def test_a_budget_buys_as_many_servers_as_it_can(plan, trays):
+    options = f"{H100} --budget {trays * 80_000} --purchase-price 10k --json"
+    (best,) = plan(options, layout={"tp": 1, "pp": 1, "cp": 1}, global_batch=720)["plans"]
+    assert best["chips"] == 8 * trays
 
 
 def test_the_price_that_is_said_to_match_does(plan):
@@ -211,6 +227,7 @@ def test_serving_with_no_target_holds_50_ms_and_says_so(plan):
     assert all(it["tpot_tail_ms"] <= 50 for it in answer["plans"])
     assert "50ms is assumed" in " ".join(answer["verdict"])
     assert answer["best_of_each"] == [1]
+    assert "output tokens" in " ".join(answer["assumptions"])
     assert "is assumed" not in plan(H100, SERVE, concurrency=4)
 
 
@@ -228,6 +245,7 @@ def test_serving_with_no_target_holds_50_ms_and_says_so(plan):
         ("--system mi300x --price 2", SERVE, "say of what"),
         ("--price 2 --price 3", SERVE, "has two"),
         ("--price .10", SERVE, "a shell takes away"),
+        ("--purchase-price 35.000", SERVE, r"\$35.00 is too little for a chip"),
         ("--budget M", JOB, "a shell takes away"),
         ("--deadline 3/4/2090", JOB, "day first or month first"),
         ("--deadline 'February 30'", JOB, "such as 30d"),
@@ -364,10 +382,11 @@ def test_the_vllm_script_has_the_jobs_serving_settings(plan, start):
     assert {"--enable-expert-parallel", "--headless"} <= set(given)
 
 
-def test_the_vllm_script_answers_other_machines_only_with_a_key(plan, start):
+def test_the_vllm_script_answers_other_machines_only_when_told_to(plan, start):
     script = plan(f"{H100} --emit vllm", SERVE)
     assert after("--host", start(script, MODEL="weights")) == "127.0.0.1"
-    assert after("--host", start(script, MODEL="weights", VLLM_API_KEY="k")) == "0.0.0.0"
+    assert after("--host", start(script, MODEL="weights", VLLM_API_KEY="k")) == "127.0.0.1"
+    assert after("--host", start(script, MODEL="weights", LISTEN="0.0.0.0")) == "0.0.0.0"
 
 
 def test_the_vllm_script_says_what_it_takes_for_granted(plan):

@@ -40,9 +40,20 @@ _PER, _CHIP = "(/|per|an?) ?", "(gpu|chip|card)"
 HourlyPrice = Annotated[
     Amount, Field(le=1e9), optional_unit(f"{_PER}({_CHIP}[ /-]?(per )?)?(h|hr|hour)")
 ]
-ChipPrice = Annotated[Amount, optional_unit(f"each|{_PER}{_CHIP}")]
 EnergyPrice = Annotated[Amount, Field(le=1000), optional_unit(f"{_PER}kwh")]
 Years = Annotated[float, Field(ge=0.1, le=50), optional_unit("y|yrs?|years?")]
+
+
+def _check_chip_price(dollars: float) -> float:
+    """`35` and `35.000` are meant as thousands. Hardware that is written off may cost nothing."""
+    if 0 < dollars < 100:
+        raise ValueError(f"${dollars:.2f} is too little for a chip. Write it like 35k or 35,000")
+    return dollars
+
+
+ChipPrice = Annotated[
+    Amount, optional_unit(f"each|{_PER}{_CHIP}"), AfterValidator(_check_chip_price)
+]
 
 
 def _check_retention(keep_s: float) -> float:
@@ -124,9 +135,9 @@ class PoolSpec(Spec):
     price_per_chip_hour: HourlyPrice | None = None
     """In dollars. By default the system's list price, if it has one."""
     purchase_price_per_chip: ChipPrice | None = None
-    """In its place for owned hardware, with a chip's part of server and network."""
+    """For owned hardware: a server's price with its network, divided by its chips."""
     life_years: Years | None = None
-    """Over which that is written off. By default 4."""
+    """Over which the purchase price is written off. By default 4."""
     price_per_kwh: EnergyPrice | None = None
     """Of electricity for owned hardware. By default 0.10."""
     pue: Annotated[float, Field(ge=1, le=10)] = 1.2

@@ -181,7 +181,7 @@ class _Search:
             return tried[-2]
         if (best := min(filter(affords, tried), key=_days, default=None)) is None:
             return None
-        between = [n for n in self._counts if _chips(best) < n < 2 * _chips(best)][1::2]
+        between = [n for n in self._counts if _chips(best) < n < 2 * _chips(best)]
         plans = filter(None, map(self._at, between))
         return min([best, *filter(affords, plans)], key=_days)
 

@@ -194,6 +194,8 @@ class Advice:
                     "Tokens are taken to spread evenly over the experts, as in published "
                     "benchmarks. A router that favours some makes steps longer."
                 )
+        if isinstance(self.spec, SimulatedServeSpec) and any(map(cost_span, self.plans)):
+            lines.append("The cost of 1M tokens counts output tokens, and includes their prompts.")
         if any("list price" in source for *_, source in self.prices()):
             lines.append(
                 "List prices are for renting by the hour. A long contract can cost a fraction of "
@@ -225,7 +227,7 @@ class Advice:
             facts += [] if best.cost is None else [format_amount(best.cost)]
         outlay = ""
         if best.purchase_price:
-            outlay = f" It pays for its use of servers that cost {money(best.purchase_price)}."
+            outlay = f" That is its share of servers that cost {money(best.purchase_price)} to buy."
         cost = f", for {' and '.join(facts)}" if facts else ""
         return f"{title}: plan 1, {describe_hardware(best)}{cost}.{outlay}"
 
@@ -260,8 +262,11 @@ class Advice:
         if not (self.hardware.is_on_offer and bought and rented):
             return []
         months = payback_s(bought[1], rented[1], self.hardware.pools) / _MONTH_S
-        life = 12 * self.hardware.pools[bought[1].pools[0]].years_in_use
+        pool = self.hardware.pools[bought[1].pools[0]]
+        life = 12 * pool.years_in_use
         buying, renting = f"Buying plan {bought[0]}", f"renting plan {rented[0]}"
+        if idle := -(bought[1].chips or 0) % pool.system.chips_per_tray:
+            buying += f", with {counted(idle, 'chip')} of a server left idle,"
         if months > life:
             return [f"{buying} costs more than {renting}, even if it is busy for all its life."]
         return [

@@ -77,7 +77,8 @@ def sized_plans(
 
     if not isinstance(spec, TrainingSpec):
         raise InvalidInput(
-            "a deadline or a budget sizes a training job. To size serving, give a request_rate."
+            "--deadline and --budget size a training job. To size serving, leave them out, and "
+            "give a request_rate."
         )
     rank = partial(_ranked_to_fit, hardware)
     plans, refusals = size_job(spec, hardware.pools, rank, limits, counts, hardware.is_on_offer)

@@ -66,6 +66,7 @@ def _deadline(typed: str) -> tuple[float, date | None]:
 def _in_digits(text: str) -> str | None:
     """`March 31st`, `31 Mar 2027` or `March`. With no year, it is the next such date."""
     words = " ".join(re.sub(r"(?<=\d)(st|nd|rd|th)\b|\bof\b|[,.-]", " ", text).split())
+    words = re.sub(r"\bsept\b", "sep", words)
     today = date.today()
     years = ("", f" {today.year}", f" {today.year + 1}")
     for year, order, month in product(years, ("M %d", "%d M", "M"), ("%B", "%b")):

@@ -81,7 +81,7 @@ def test_a_pool_is_either_rented_or_owned():
     pool = {"name": "a", "system": "dgx-h100", "chips": 8}
     assert PoolSpec(**pool, purchase_price_per_chip="$32.5k").purchase_price_per_chip == 32_500
     with pytest.raises(InvalidInput, match="not both"):
-        PoolSpec(**pool, purchase_price_per_chip=1, price_per_chip_hour=1)
+        PoolSpec(**pool, purchase_price_per_chip=9000, price_per_chip_hour=1)
     with pytest.raises(InvalidInput, match="Add purchase_price_per_chip"):
         PoolSpec(**pool, life_years=3)
 

@@ -44,6 +44,10 @@ _TRIAL = (
     "--eval-iters 0 --eval-interval 1000"
 )
 _ON_EACH_NODE = "Run it on each node, with that node's NODE_RANK and the first one's MASTER_ADDR."
+_WHO_MAY_CALL = (
+    "It answers only its own machine. To answer others, set LISTEN=0.0.0.0, and let only your "
+    "proxy or router reach the port: VLLM_API_KEY leaves some paths open, such as /invocations."
+)
 _NODE_RANK = '"${NODE_RANK:?give this node a number, from 0}"'
 _MASTER_ADDR = '"${MASTER_ADDR:?give the address of node 0}"'
 
@@ -230,7 +234,7 @@ def _vllm(
             lines.append(f'[[ {_NODE_RANK} == 0 ]] || set -- --headless "$@"')
             flags += [f"--nnodes {nodes.count}", '--node-rank "$NODE_RANK"', *_master()]
         commands[stage.role] = "\n".join([*lines, _command('exec vllm serve "$MODEL"', flags)])
-    notes += [*remarks, "It answers only its own machine, unless you set VLLM_API_KEY."]
+    notes += [*remarks, _WHO_MAY_CALL]
     weights, port = weights_of(spec.model), "8000"
     if is_batch and (is_split or copies > 1):
         port = "$((8000 + SLURM_JOB_ID % 1000))"
@@ -238,8 +242,7 @@ def _vllm(
     beforehand = [
         f"[[ -v MODEL ]] || MODEL={shlex.quote(weights)}" if weights else "",
         'export MODEL="${MODEL:?give the folder or the hub id of the weights}"',
-        f"export PORT=${{PORT:-{port}}} LISTEN=127.0.0.1",
-        "[[ -z ${VLLM_API_KEY:-} ]] || LISTEN=0.0.0.0",
+        f"export PORT=${{PORT:-{port}}} LISTEN=${{LISTEN:-127.0.0.1}}",
     ]
     script = _by_role(commands) if is_split else commands["both"]
     return _Program(nodes, notes, script, "\n".join(filter(None, beforehand)), copies)
