@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from myriad.specs.jobs import ModelJobSpec
 
 ASSUMED_TPOT_S = 0.05
+# A real fine-tune chooses its length from its rows, unread here. This is the least.
+_ASSUMED_SEQ_LEN = 1024
 
 
 class PlannedJob(NamedTuple):
@@ -76,18 +78,19 @@ def _as_simulated(document: "Document", kind: str, given: dict[str, Any]) -> dic
 
     real = (ServeSpec if kind == "serve" else FinetuneSpec).model_fields
     simulated = (SimulatedServeSpec if kind == "serve" else SimulatedFinetuneSpec).model_fields
-    defaults = ["chips"] if kind == "serve" else []
+    defaults = {"chips": real["chips"].default} if kind == "serve" else {}
     dropped: set[str] = set()
     if given.get("simulate", False) is False:
         dropped = {"simulate", *real.keys() - simulated.keys()}
         if kind == "finetune" and "data" in given:
-            defaults = ["chips", "global_batch", "seq_len"]
+            defaults = {name: real[name].default for name in ("chips", "global_batch")}
+            defaults["seq_len"] = _ASSUMED_SEQ_LEN
             if not given.keys() & {"steps", "tokens"}:
                 raise InvalidInput(
                     f"{document.place(('epochs',))}: planning does not read the data, so it "
                     "cannot count epochs. Give steps: rows × epochs ÷ global_batch."
                 )
-    added = {name: real[name].default for name in defaults if name not in given}
+    added = {name: value for name, value in defaults.items() if name not in given}
     engine = given.get("engine") if "engine" in dropped else None
     if str(engine.get("name") if isinstance(engine, dict) else engine).lower() == "vllm":
         added |= {"framework": given.get("framework", "vllm")}
