@@ -5,8 +5,14 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import TextIO
 
-# Text that already starts with apostrophes gets one more, so that `unguarded` is an exact inverse.
-_FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+\-@])")
+# A spreadsheet that splits at semicolons or tabs does not see our quotes, so for it a cell may also
+# begin within our text: after one of those, or after a line end.
+_CELL_START = r"(?<![^;\t\r\n])"
+# Text that already has apostrophes there gets one more, so that `unguarded` is an exact inverse.
+_FORMULA = r"""(?='*(?:[^\S\t\r\n]|")*[=+\-@])"""
+_LEADING_CONTROL = r"(?='*[\t\r])"
+_NEEDS_GUARD = re.compile(f"{_CELL_START}{_FORMULA}|^{_LEADING_CONTROL}")
+_GUARD = re.compile(f"{_CELL_START}'{_FORMULA}|^'{_LEADING_CONTROL}")
 
 
 def write_csv(file: TextIO, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -17,13 +23,13 @@ def write_csv(file: TextIO, header: Sequence[str], rows: Iterable[Sequence[objec
 
 
 def guarded(text: str) -> str:
-    """The text, behind an apostrophe if a spreadsheet would take it for a formula."""
-    return f"'{text}" if _FORMULA.match(text) else text
+    """The text, with an apostrophe wherever a spreadsheet could see a formula begin."""
+    return _NEEDS_GUARD.sub("'", text)
 
 
 def unguarded(text: str) -> str:
     """The text that `guarded` was given."""
-    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+    return _GUARD.sub("", text) if "'" in text else text
 
 
 def _cell(value: object) -> object:

@@ -113,3 +113,11 @@ def test_a_lead_finds_and_ends_all_that_one_user_has(server, client):
         org.cancel(second)
     eventually(lambda: client.cluster().chips_free == 192)
     client.apply_cluster(MIXED)
+
+
+def test_a_bill_has_a_byte_order_mark_only_if_a_name_needs_one(server, client, tmp_path):
+    with server.client(token=client.tokens.create("default", "user", user="José").token) as own:
+        own.wait(own.submit(gang(8, "10s")).id)
+    for by, start in (("tenant", "tenant,pool,"), ("user", "\ufefftenant,user,")):
+        myriad(server.home.root, "usage", f"--by={by}", f"--csv={tmp_path}/bill.csv")
+        assert (tmp_path / "bill.csv").read_text("utf-8").startswith(start)

@@ -52,9 +52,10 @@ class ReportFiles:
             note(f"Wrote {self.html}.")
 
 
-def write_sheet(path: Path, sheet: "Sheet") -> None:
+def write_sheet(path: Path, sheet: "Sheet", *, byte_order_mark: bool = False) -> None:
     from myriad_modelbuilder.safe_csv import write_csv
 
     with replacing(path) as file:
+        file.write("\ufeff" * byte_order_mark)
         write_csv(file, *sheet)
     note(f"Wrote {path}.")
