@@ -58,6 +58,8 @@ class App(Resource):
     blocks: list[AppBlock]
     versions: list[AppVersion] = Field(default_factory=list)
     tools: list[AppTool] = Field(default_factory=list)
+    # Who deployed this version, and for whom it acts.
+    user: str = ""
 
 
 class RunState(StrEnum):

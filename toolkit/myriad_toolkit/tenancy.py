@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from myriad import AsyncClient
-from myriad.errors import NotFound, suggest
+from myriad.errors import NotFound, PermissionDenied, suggest
 from myriad.specs.cluster import ClusterSpec
 from myriad.specs.mounts import MountSpec
 from myriad_kernel.access import Gate
@@ -29,6 +29,8 @@ class Rights:
     sandbox: Callable[[Sequence[MountSpec]], Sandbox]
     # Whose own secrets it may use.
     user: str = ""
+    # For good, once that user has left or the tenant has been removed.
+    is_revoked: Callable[[], bool] = lambda: False
 
 
 class Tenancy:
@@ -50,8 +52,14 @@ class Tenancy:
         if tenant not in names:
             raise NotFound(f"Unknown tenant {tenant[:63]!r}. {suggest(tenant, names)}")
         held = self._rights.get((tenant, user))
-        # A removed tenant's token stays revoked, since its tools may still hold it.
-        if held is None or self._gate.is_revoked(held.environment["MYRIAD_TOKEN"]):
+        # A token stays revoked, since tools may still hold it.
+        if held is None or held.is_revoked():
+            if self._gate.has_left(tenant, user):
+                raise PermissionDenied(
+                    f"The app acts for {user}, whose tokens are all revoked. Deploy it again as "
+                    f"another user, or give {user} a new token.",
+                    "USER_REVOKED",
+                )
             token = self._tokens.enter_context(self._gate.lend("apps", tenant, user, not user))
             self._rights[tenant, user] = Rights(
                 tenant,
@@ -61,5 +69,6 @@ class Tenancy:
                 lambda: self._cluster().allow_hosts,
                 lambda mounts: sandbox_for(self._cluster(), tenant, mounts, self._private),
                 user,
+                lambda: self._gate.is_revoked(token),
             )
         return self._rights[tenant, user]

@@ -150,6 +150,23 @@ class Gate:
         """The holder is remembered, so that its attempts can be audited by name."""
         self._holders[hashed].revoke()
 
+    def has_left(self, tenant: str, user: str) -> bool:
+        """Whether the user's tokens are all revoked. One that has only expired does not count."""
+        theirs = [
+            holder.is_revoked
+            for holder in self._holders.values()
+            if (caller := holder.caller).token_id and caller.user == user and caller.may_see(tenant)
+        ]
+        return bool(theirs) and all(theirs)
+
+    def recall_lent(self, users: Container[str]) -> None:
+        """Revoke what was lent for those of the users who have left, since their code has it."""
+        for holder in self._holders.values():
+            caller = holder.caller
+            is_lent = not (caller.token_id or caller.predates_owners)
+            if is_lent and caller.user in users and self.has_left(caller.tenant, caller.user):
+                holder.revoke()
+
     def find_guests_with(self, find: Callable[[str], Caller | None]) -> None:
         self._find_guest = find
 

@@ -100,7 +100,8 @@ class Tokens:
         for record in self._save(revoked):
             self._gate.revoke(record.hash)
         if revoked:
-            self.after_revoking()
+            self.after_revoking()  # First, since it may give the admin a new token.
+            self._gate.recall_lent({record.user or record.name for record in revoked})
 
     def require_tenant(self, tenant: str) -> None:
         if tenant not in self.tenants:

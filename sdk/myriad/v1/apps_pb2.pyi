@@ -93,7 +93,7 @@ class RollBackAppRequest(_message.Message):
     def __init__(self, name: _Optional[str] = ..., tenant: _Optional[str] = ..., version: _Optional[int] = ...) -> None: ...
 
 class App(_message.Message):
-    __slots__ = ("name", "tenant", "version", "description", "url", "inputs_json", "output_json", "chat_input", "blocks", "versions", "tools")
+    __slots__ = ("name", "tenant", "version", "description", "url", "inputs_json", "output_json", "chat_input", "blocks", "versions", "tools", "user")
     NAME_FIELD_NUMBER: _ClassVar[int]
     TENANT_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
@@ -105,6 +105,7 @@ class App(_message.Message):
     BLOCKS_FIELD_NUMBER: _ClassVar[int]
     VERSIONS_FIELD_NUMBER: _ClassVar[int]
     TOOLS_FIELD_NUMBER: _ClassVar[int]
+    USER_FIELD_NUMBER: _ClassVar[int]
     name: str
     tenant: str
     version: int
@@ -116,7 +117,8 @@ class App(_message.Message):
     blocks: _containers.RepeatedCompositeFieldContainer[AppBlock]
     versions: _containers.RepeatedCompositeFieldContainer[AppVersion]
     tools: _containers.RepeatedCompositeFieldContainer[AppTool]
-    def __init__(self, name: _Optional[str] = ..., tenant: _Optional[str] = ..., version: _Optional[int] = ..., description: _Optional[str] = ..., url: _Optional[str] = ..., inputs_json: _Optional[str] = ..., output_json: _Optional[str] = ..., chat_input: _Optional[str] = ..., blocks: _Optional[_Iterable[_Union[AppBlock, _Mapping]]] = ..., versions: _Optional[_Iterable[_Union[AppVersion, _Mapping]]] = ..., tools: _Optional[_Iterable[_Union[AppTool, _Mapping]]] = ...) -> None: ...
+    user: str
+    def __init__(self, name: _Optional[str] = ..., tenant: _Optional[str] = ..., version: _Optional[int] = ..., description: _Optional[str] = ..., url: _Optional[str] = ..., inputs_json: _Optional[str] = ..., output_json: _Optional[str] = ..., chat_input: _Optional[str] = ..., blocks: _Optional[_Iterable[_Union[AppBlock, _Mapping]]] = ..., versions: _Optional[_Iterable[_Union[AppVersion, _Mapping]]] = ..., tools: _Optional[_Iterable[_Union[AppTool, _Mapping]]] = ..., user: _Optional[str] = ...) -> None: ...
 
 class AppTool(_message.Message):
     __slots__ = ("name", "source", "description", "changes_things")

@@ -104,6 +104,12 @@ def test_a_lead_finds_and_ends_all_that_one_user_has(server, client):
     assert "default, lab. Choose one with --tenant" in revoke().stderr
     told = revoke("--tenant=lab").stderr
     assert "1 unfinished job" in told and "1 secret" in told
+    with server.client(token=client.tokens.create("org", "lead", user="boss").token) as boss:
+        boss.secrets.set("KEY", "value", tenant="lab", shared=False)
+    client.tokens.create("org", "user", user="boss", expires_in=0.001)
+    told = myriad(server.home.root, "token", "revoke", "--user=boss")
+    assert told.stdout.count("is revoked") == 2
+    assert "secret list --tenant lab --user boss" in told.stderr
     with server.client(token=lead) as org:
         assert [token.user for token in org.tokens.list(tenant="lab")] == ["stays"]
         assert [job.id for job in org.jobs(tenant="org", user="gone")] == [first]

@@ -55,6 +55,42 @@ def test_tools_act_for_whoever_deployed_the_app_and_have_only_their_secrets(
         ann.secrets.delete("OWN_KEY")
 
 
+def test_a_leavers_app_stops_until_a_colleague_deploys_it(admin, server, allow, tmp_path):
+    (tmp_path / "app.yaml").write_text(
+        "name: left\ntools: {own: {python: own.py}}\nblocks: {seen: {type: tool, tool: copy}}"
+    )
+    (tmp_path / "own.py").write_text(
+        "import os\ndef copy():\n    return os.environ['MYRIAD_TOKEN'][::-1]\n"
+    )
+
+    def token_of_app():
+        return admin.apps.run("left", {"text": ""}).output[::-1]
+
+    def user_of(token):
+        with server.client(token=token) as client:
+            return client.whoami().user
+
+    first, second = (admin.tokens.create("default", "user", user="cy") for _ in range(2))
+    admin.tokens.create("vision", "user", user="cy")
+    with server.client(token=first.token) as cy:
+        cy.apps.deploy(tmp_path)
+    admin.tokens.revoke(first.id)
+    copied = token_of_app()
+    assert user_of(copied) == "cy"
+
+    told = servers.myriad(server.home.root, "token", "revoke", "--user=cy", "--tenant=default")
+    assert second.id in told.stdout
+    assert "deploys them again: left." in told.stderr and "reset-link" in told.stderr
+    with pytest.raises(MyriadError, match="acts for cy, whose tokens are all revoked"):
+        token_of_app()
+
+    admin.tokens.create("default", "user", user="cy")
+    assert user_of(token_of_app()) == "cy"
+    with pytest.raises(MyriadError, match="is revoked"):
+        user_of(copied)
+    assert admin.apps.deploy(admin.apps.source("left")).user == user_of(token_of_app()) == "admin"
+
+
 def test_a_python_tool_has_the_rights_of_a_user_of_its_tenant(admin, model, allow, tmp_path):
     (tmp_path / "app.yaml").write_text(
         "name: nosy\ntools: {own: {python: own.py}}\nblocks: {seen: {type: tool, tool: look}}"

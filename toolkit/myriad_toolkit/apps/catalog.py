@@ -108,7 +108,7 @@ class AppCatalog:
     def get(self, caller: Caller, name: str, tenant: str | None = None, version: int = 0) -> App:
         app = self.find(caller, name, tenant)
         if caller.guest_of:
-            hidden: dict[str, object] = {"blocks": [], "tools": []}
+            hidden: dict[str, object] = {"blocks": [], "tools": [], "user": ""}
             return self._view(caller, app, self._live[app]).model_copy(update=hidden)
         versions = [
             AppVersion(**each, live=each["version"] == app.live_version)
@@ -186,6 +186,7 @@ class AppCatalog:
             name=app.name,
             tenant=app.tenant,
             version=version.version,
+            user=version.user,
             description=version.description,
             # In the fragment, the key reaches no log and no Referer.
             url=page if caller.role is Role.VIEWER else f"{page}#key={app.link_key}",
@@ -198,8 +199,8 @@ class AppCatalog:
 
 
 def _is_same(one: VersionRecord, other: VersionRecord) -> bool:
-    """A remote MCP server may offer other tools under the same spec."""
-    return (one.digest, one.tools) == (other.digest, other.tools)
+    """A remote MCP server may offer other tools under one spec, and a colleague may take over."""
+    return (one.digest, one.tools, one.user) == (other.digest, other.tools, other.user)
 
 
 def _new_key() -> str:

@@ -23,6 +23,8 @@ class LoadedApps:
 
     def get(self, app: AppRecord, version: int) -> LoadedApp:
         key = (app.tenant, app.name, version)
+        if key in self._loaded and self._loaded[key].rights.is_revoked():
+            self.retire(app)
         if key not in self._loaded:
             record = self._store.version(app, version)
             assert record is not None, "a version is kept while it is live or has unfinished runs"
@@ -38,6 +40,8 @@ class LoadedApps:
             self._retired.append(self._loaded.pop(key))
 
     async def close_retired(self, in_use: Collection[LoadedApp]) -> None:
+        for key in [key for key, loaded in self._loaded.items() if loaded.rights.is_revoked()]:
+            self._retired.append(self._loaded.pop(key))
         idle = [loaded for loaded in self._retired if loaded not in in_use]
         self._retired = [loaded for loaded in self._retired if loaded in in_use]
         for loaded in idle:

@@ -95,6 +95,8 @@ class Toolbox:
             raise type(error)(f"{what}: {message}", error.reason) from None
 
     def _require_rights(self, spec: ToolSpec) -> None:
+        if self._rights.is_revoked():
+            raise PermissionDenied("The user for whom the app acts has no token.", "USER_REVOKED")
         if spec.url:
             require_allowed(spec.url, self._rights.allowed_hosts())
         elif spec.runs_code and not self._rights.may_run_code():

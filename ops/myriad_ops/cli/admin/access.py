@@ -109,7 +109,9 @@ def revoke_token(
         raise InvalidInput("Name one token, or give --user for all of a user's.")
     with myriad.Client() as client:
         if not token:
-            _revoke_all(client, client.tokens.list(tenant=tenant, user=user), as_json)
+            # Expired ones too, or the user's apps would go on.
+            tokens = client.tokens.list(tenant=tenant, user=user, include_ended=True)
+            _revoke_all(client, [each for each in tokens if each.state != "revoked"], as_json)
             return
         if _is_own(client, token.strip()):
             _warn_of_own_token()
@@ -122,13 +124,14 @@ def revoke_token(
 
 def _revoke_all(client: "myriad.Client", tokens: "list[Token]", as_json: bool) -> None:
     if not tokens:
-        raise NotFound("That user has no active token. `myriad token list` shows them all.")
+        raise NotFound("That user has no token to revoke. `myriad token list --all` shows them.")
     user, (tenant, *others) = tokens[0].user, sorted({token.tenant for token in tokens})
     if others:
         raise InvalidInput(
             f"{user} is a user in {', '.join([tenant, *others])}. Choose one with --tenant."
         )
-    left, own_id = list(_left_by(client, user, tenant)), client.whoami().token_id
+    left = list(_left_by(client, user, tenant, {token.role for token in tokens}))
+    own_id = client.whoami().token_id
     if any(token.id == own_id for token in tokens):
         _warn_of_own_token()
     own_last = sorted(tokens, key=lambda token: token.id == own_id)
@@ -141,16 +144,38 @@ def _revoke_all(client: "myriad.Client", tokens: "list[Token]", as_json: bool) -
         note(line)
 
 
-def _left_by(client: "myriad.Client", user: str, tenant: str) -> Iterator[str]:
+def _left_by(client: "myriad.Client", user: str, tenant: str, roles: set[str]) -> Iterator[str]:
     """What outlasts a person's tokens, and how to end it."""
+    for each in _reached(client, tenant, roles):
+        yield from _left_in(client, user, each)
+    names = {it.name for it in client.tokens.list(tenant=tenant, user=user, include_ended=True)}
+    if made := [it.id for it in client.tokens.list() if it.created_by in names and it.user != user]:
+        yield f"Left: the tokens that {user} made for others, {name_ranges(made)}."
+
+
+def _reached(client: "myriad.Client", tenant: str, roles: set[str]) -> list[str]:
+    """The tenants in which tokens of that tenant, with those roles, could act."""
+    tenants = client.cluster().tenants
+    reached = [it.name for it in tenants if it.name == tenant or "admin" in roles]
+    if "lead" in roles and "admin" not in roles:
+        for parent in reached:  # It grows meanwhile.
+            reached += [it.name for it in tenants if it.parent == parent]
+    return reached
+
+
+def _left_in(client: "myriad.Client", user: str, tenant: str) -> Iterator[str]:
     options = f"--tenant {tenant} --user {shlex.quote(user)}"
     if jobs := client.cancel_many(tenant=tenant, user=user, validate_only=True).jobs:
         yield f"Left: {counted(len(jobs), 'unfinished job')}. See: myriad jobs {options}"
     if secrets := client.secrets.list(tenant=tenant, user=user):
         yield f"Left: {counted(len(secrets), 'secret')}. See: myriad secret list {options}"
-    names = {it.name for it in client.tokens.list(tenant=tenant, user=user, include_ended=True)}
-    if made := [it.id for it in client.tokens.list() if it.created_by in names and it.user != user]:
-        yield f"Left: the tokens that {user} made for others, {name_ranges(made)}."
+    if apps := client.apps.list(tenant=tenant):
+        yield (
+            f"Left: {counted(len(apps), 'app link')} that {user} may have copied. Replace each: "
+            f"myriad app reset-link NAME --tenant {tenant}"
+        )
+    if own := ", ".join(app.name for app in apps if app.user == user):
+        yield f"In {tenant}, these apps stop until a colleague deploys them again: {own}."
 
 
 def whoami(as_json: JsonFlag = False) -> None:

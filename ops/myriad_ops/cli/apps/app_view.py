@@ -18,6 +18,7 @@ def print_deployed(app: "App") -> None:
         [
             ("app", f"{app.name}, version {app.version}"),
             ("about", app.description),
+            ("acts for", app.user),
             ("inputs", ", ".join(app.inputs.get("properties", ()))),
             ("tools", ", ".join(tool.name for tool in app.tools)),
             ("approval", _approved_tools(app)),
