@@ -127,3 +127,9 @@ def test_a_bill_has_a_byte_order_mark_only_if_a_name_needs_one(server, client, t
     for by, start in (("tenant", "tenant,pool,"), ("user", "\ufefftenant,user,")):
         myriad(server.home.root, "usage", f"--by={by}", f"--csv={tmp_path}/bill.csv")
         assert (tmp_path / "bill.csv").read_text("utf-8").startswith(start)
+
+
+@pytest.mark.parametrize("line", ["usage --tenant=", "usage --month=", "model-usage --tenant=nope"])
+def test_an_empty_or_misspelt_filter_gives_no_bill(server, line):
+    refused = myriad(server.home.root, *line.split())
+    assert (refused.returncode, refused.stdout) == (2, "")

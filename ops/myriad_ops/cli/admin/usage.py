@@ -45,7 +45,7 @@ def usage(
     as_json: JsonFlag = False,
 ) -> None:
     """Show chip-hours and their cost by tenant, user or job, with tokens and budgets."""
-    asked = _asked(start, end, month, last, by, monthly, csv)
+    asked = _asked(start, end, month, last, by, monthly, tenant, csv)
     with myriad.Client() as client:
         cluster = client.cluster()
         span_s = duration_option("--last", last) if last else None
@@ -87,9 +87,11 @@ def model_usage(
     as_json: JsonFlag = False,
 ) -> None:
     """Show the gateway's requests and tokens, by tenant or user and by model."""
-    asked = _asked(start, end, month, last, by, monthly, csv)
+    asked = _asked(start, end, month, last, by, monthly, tenant, csv)
     with myriad.Client() as client:
         rows = client.model_usage(tenant=tenant, last=last, **asked)
+        if tenant and not rows:
+            _check_name(tenant, set(), client.cluster().tenants)
     if csv:
         _write(csv, myriad.ModelUsage, rows, _names(asked))
     if as_json:
@@ -128,9 +130,14 @@ def _asked(
     last: str | None,
     by: str,
     monthly: bool,
+    tenant: str | None,
     csv: Path | None,
 ) -> dict[str, Any]:
     """What both kinds of bill take. One month's names it, so that a file says what it is for."""
+    # A shell variable that is not set must not bill a team for all tenants, or for all time.
+    named = {"--tenant": tenant, "--month": month, "--last": last}
+    for option in (option for option, text in named.items() if text == ""):
+        raise InvalidInput(f"{option} is empty. Give it a value, or leave it out.")
     if csv and (str(csv) == "-" or csv.suffix.lower() in (".xlsx", ".xls", ".ods")):
         raise InvalidInput("--csv: name a file such as bill.csv, which any spreadsheet opens.")
     if sum(map(bool, (start or end, month, last))) > 1:
