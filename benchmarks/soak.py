@@ -13,6 +13,9 @@ a stand-in engine.
 Resident memory and descriptors are sampled every 5 s. Growth is over the second half hour, from
 the median of its first two minutes to that of its last two, and the slope is by least squares. The
 tree is the server with all its descendants: Ray, the tray actors, the solvers and the workers.
+
+Some growth is to be expected in the first hours, while bounded caches fill: SQLite's pages, the
+placements that the fabric remembers, and the numbers of an engine's last 10,000 requests.
 """
 
 import statistics
