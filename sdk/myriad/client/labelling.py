@@ -107,7 +107,8 @@ class Labeller:
         endpoint: Endpoint = served[self.model]
         return endpoint
 
-    def _labelled(self, prompt: DataRow) -> dict[str, Any] | None:
+    def _reply(self, prompt: DataRow, max_tokens: int | None) -> Reply | None:
+        """None if the prompt is too long for the model."""
         choice = {"label": {"type": "string", "enum": list(self.labels)}}
         closed = {"required": ["label"], "additionalProperties": False}
         try:
@@ -118,12 +119,18 @@ class Labeller:
                 tools=prompt.get("tools", ()),
                 schema={"type": "object", "properties": choice} | closed if self.labels else None,
                 temperature=0,
-                max_tokens=self.max_tokens,
+                max_tokens=max_tokens,
                 tenant=self.tenant,
             )
         except InvalidInput as error:
             if error.reason != "CONTEXT_LENGTH_EXCEEDED":
                 raise
+            return None
+        return reply
+
+    def _labelled(self, prompt: DataRow) -> dict[str, Any] | None:
+        # Where the context has no room for `max_tokens`, it may still have enough for the reply.
+        if not (reply := self._reply(prompt, self.max_tokens) or self._reply(prompt, None)):
             return None
         if self._endpoint.source in ("job", "remote") and reply.version != self._endpoint.version:
             raise Conflict(

@@ -63,6 +63,17 @@ def think(**fields):
     return ask(model="thinker", **fields)
 
 
+def test_the_default_limit_gives_way_to_a_context_that_is_nearly_full(admin, thinker):
+    full = 400, {"error": {"message": "Too long.", "code": "context_length_exceeded"}}
+    thinker.answer = lambda body: full if "max_completion_tokens" in body else thinking(0)(body)
+    admin.apps.deploy(app(answer=think()))
+    assert admin.apps.run("demo", text="When?").output == ANSWER
+    assert limits(thinker.heard) == [512, None]
+    admin.apps.deploy(app(answer=think(max_tokens=512)))
+    with pytest.raises(MyriadError, match="Too long"):
+        admin.apps.run("demo", text="When?")
+
+
 @pytest.mark.parametrize("manner", ["counted", "reasoning_content", "reasoning", "hidden"])
 @pytest.mark.parametrize(
     "spec",

@@ -231,6 +231,17 @@ def test_labelling_goes_on_only_with_the_settings_that_it_began_with(
     assert admin.datasets.label(data, "strong", out, **same).rows == ROWS
 
 
+def test_labelling_leaves_out_a_long_prompt_only_if_no_reply_fits(admin, provider, data, tmp_path):
+    def nearly_full(body):
+        if "max_tokens" in body or body["messages"][-1]["content"] == "3":
+            return 400, {"error": {"message": "Too long.", "code": "context_length_exceeded"}}
+        return doubling(body)
+
+    provider.answer = nearly_full
+    done = admin.datasets.label(data, "strong", tmp_path / "out.jsonl")
+    assert (done.rows, done.left_out) == (ROWS - 1, 1)
+
+
 def test_labelling_stops_when_its_model_is_updated(admin, provider, tmp_path):
     def register(model):
         admin.models.add_remote("changing", model, base_url=provider.url)

@@ -32,7 +32,12 @@ class TokenLimit:
             return await context.chat(model, messages, citer.feed if citer else None, **limited)
 
         if self.is_given or model not in context.app.thinking_models:
-            reply = await ask(self.tokens)
+            try:
+                reply = await ask(self.tokens)
+            except InvalidInput as error:
+                if self.is_given or error.reason != "CONTEXT_LENGTH_EXCEEDED":
+                    raise
+                return await ask(None)  # What is left of the context is less, and may be enough.
             if self.is_given or not reply.ran_out_thinking:
                 return reply
             if reply.model == model:  # A route may choose a model that does not think next time.
