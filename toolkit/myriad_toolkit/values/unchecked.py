@@ -89,6 +89,6 @@ def _schemas_in_type(written: Any, place: _Place) -> _Found:
             yield place, schema
         case Mapping():
             for name, each in written.items():
-                yield from _schemas_in_type(each, (*place, str(name)))
+                yield from _schemas_in_type(each, (*place, str(name).removesuffix("?")))
         case [item]:
             yield from _schemas_in_type(item, place)
