@@ -129,11 +129,12 @@ def plain_schema(schema: Mapping[str, Any]) -> Schema:
             return properties
         return {name: plain(each, depth + 1) for name, each in properties.items()}
 
-    from jsonschema import Draft202012Validator, SchemaError
+    from jsonschema import Draft202012Validator, FormatChecker, SchemaError
 
     result: Schema = plain(schema, 0)
     try:
-        Draft202012Validator.check_schema(result, format_checker=None)
+        # With no formats, or a pattern would have to be one of Python's.
+        Draft202012Validator.check_schema(result, format_checker=FormatChecker(formats=()))
     except SchemaError as error:
         raise ValueError(f"not a JSON Schema: {error.message[:200]}") from None
     return result
