@@ -67,6 +67,8 @@ class Claimer:
         nodes = list(job.nodes.values())
         if not all(await asyncio.to_thread(lambda: [it.read_contact(job.pool) for it in nodes])):
             cause = f"Slurm job {job.id} runs another version of Myriad, or has lost its files."
+            if job.request and job.is_open:
+                self._queue.pause_after_mismatch(job)
             await job.finish(End(Fate.LOST, cause))
 
     async def _claim(self, job: BatchJob) -> None:

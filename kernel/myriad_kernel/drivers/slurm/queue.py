@@ -15,6 +15,7 @@ from pathlib import Path
 
 import structlog
 
+from myriad.resources import Refusal
 from myriad_kernel.drivers.node.files import tree
 from myriad_kernel.drivers.node.ray_cluster.tls import new_authority
 from myriad_kernel.drivers.slurm import reasons
@@ -48,6 +49,8 @@ class Pace:
     pinned_s: float = 8.0
     # Between tries, once the site takes no more of this user's jobs.
     queue_full_s: float = 30.0
+    # Between tries, once a job has started an agent that this server cannot use.
+    mismatch_s: float = 300.0
 
 
 class Queue:
@@ -66,8 +69,8 @@ class Queue:
         self._rest_s = self._backoff_s = 0.0
         # Ours by their names, but no request's.
         self._strays: set[int] = set()
-        # By partition, account and QOS.
-        self._full_until_s: dict[tuple[str | None, ...], float] = {}
+        # Until when nothing is submitted, and why. By partition, account and QOS.
+        self._pauses: dict[tuple[str | None, ...], tuple[float, Refusal]] = {}
         self._woken, self._looked = asyncio.Event(), asyncio.Event()
 
     def wake(self) -> None:
@@ -77,6 +80,10 @@ class Queue:
         """Look as soon as a good guest may."""
         self._due_s = -math.inf
         self.wake()
+
+    def pause_after_mismatch(self, job: BatchJob) -> None:
+        """The next job's agents would be no better, and each try takes nodes from others."""
+        self._pause(job, self._pace.mismatch_s, reasons.mismatch())
 
     async def refresh(self, is_urgent: bool) -> None:
         """Return once what is known is recent, or Slurm has failed to answer."""
@@ -105,6 +112,7 @@ class Queue:
         if self.roots and time.monotonic() >= self._next_look_s():
             await self._look()
             await self._unpin()
+            self._explain_pauses()
             self._changed()
         await self._cancel()
         # One on which `sbatch` has failed goes to the back, and holds up no other.
@@ -199,7 +207,6 @@ class Queue:
     # Changing
 
     def _unsubmitted(self) -> list[BatchJob]:
-        now_s = time.monotonic()
         return [
             job
             for job in self.jobs.values()
@@ -207,8 +214,21 @@ class Queue:
             and job.needs
             and job.id is None
             and not job.is_in_doubt
-            and self._full_until_s.get(_line_of(job), 0.0) <= now_s
+            and not self._why_paused(job)
         ]
+
+    def _pause(self, job: BatchJob, pause_s: float, refusal: Refusal) -> None:
+        self._pauses[_line_of(job)] = time.monotonic() + pause_s, refusal
+        self._explain_pauses()
+
+    def _why_paused(self, job: BatchJob) -> Refusal | None:
+        until_s, refusal = self._pauses.get(_line_of(job), (0.0, None))
+        return refusal if time.monotonic() < until_s else None
+
+    def _explain_pauses(self) -> None:
+        for job in self.jobs.values():
+            if job.is_open and job.id is None and job.needs:
+                job.refusal = self._why_paused(job) or job.refusal
 
     async def _submit(self, job: BatchJob) -> None:
         if job not in self._unsubmitted():
@@ -235,10 +255,7 @@ class Queue:
     async def _refused(self, job: BatchJob, words: str) -> None:
         assert job.request
         if reasons.is_queue_full(words):
-            self._full_until_s[_line_of(job)] = time.monotonic() + self._pace.queue_full_s
-            for other in self.jobs.values():
-                if other.id is None and other.needs and _line_of(other) == _line_of(job):
-                    other.refusal = reasons.refused(words)
+            self._pause(job, self._pace.queue_full_s, reasons.refused(words))
         elif job.request.wanted:  # The site may only dislike those nodes.
             job.unpin()
         else:

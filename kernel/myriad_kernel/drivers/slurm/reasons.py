@@ -114,6 +114,12 @@ def silence(problem: str) -> Refusal:
     return Refusal(cause=Cause.QUEUE, message=message, suggestion="Myriad keeps trying.")
 
 
+def mismatch() -> Refusal:
+    message = "Slurm's nodes start another version of Myriad than the server's, or lose its files."
+    advice = "If you have upgraded Myriad, restart the server. It tries again every few minutes."
+    return Refusal(cause=Cause.SOFTWARE, message=message, suggestion=advice)
+
+
 def is_queue_full(words: str) -> bool:
     return bool(_QUEUE_IS_FULL.search(words))
 

@@ -18,7 +18,7 @@ from myriad_kernel.drivers.node.ray_cluster.tls import new_authority
 from myriad_kernel.drivers.slurm import reasons, wire
 from myriad_kernel.drivers.slurm.agent import SlurmAgent
 from myriad_kernel.drivers.slurm.client import Slurm, SlurmDown, SlurmRefused
-from myriad_kernel.drivers.slurm.work_dir import RequestFolder, Settings
+from myriad_kernel.drivers.slurm.work_dir import Contact, RequestFolder, Settings
 from myriad_ops.cli.jobs.job_view import print_explanation
 from tests.kernel.drivers import conformance
 from tests.kernel.drivers.slurm.rig import QUICK, OnSlurm, Watched
@@ -110,6 +110,24 @@ async def test_an_sbatch_that_timed_out_but_went_through_is_not_repeated(new_sit
             lambda: waits_because(site, number, "Slurm job 2") and 99 not in slurm.queue
         )
         assert slurm.count("sbatch") == 1
+
+
+@offline
+async def test_an_upgrade_under_a_running_server_does_not_flood_the_site_with_jobs(new_site):
+    site = new_site()
+    slurm = site.rig.slurm
+    async with site.server() as controller:
+        number = await site.submit(command("true"))
+        await site.until(lambda: waits_because(site, number, "Slurm job 2"))
+        folder = RequestFolder(
+            site.rig.work_dir / site.rig.home, controller.find(number).request.number
+        )
+        folder.announce(2, "n0", Contact("99.0", 0, ["0"], [], [0], 0, {}))
+        await site.until(lambda: waits_because(site, number, "another version"))
+        await site.until(lambda: 2 not in slurm.queue)
+        assert slurm.count("sbatch") == 1
+    async with site.server():
+        await site.until(lambda: waits_because(site, number, "Slurm job 3"))
 
 
 @offline
