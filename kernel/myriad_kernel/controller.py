@@ -23,7 +23,7 @@ from myriad_kernel.core.host import BudgetNotice
 from myriad_kernel.core.kernel import Event, Kernel
 from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.state import ClusterState
-from myriad_kernel.core.tray_messages import AlarmRaised, Order, TraysDown, TraysUp
+from myriad_kernel.core.tray_messages import AlarmRaised, Order, TraysDown, TraysLeaving, TraysUp
 from myriad_kernel.core.views import job_view
 from myriad_kernel.core.writes import Writes
 from myriad_kernel.drivers.dispatcher import Dispatcher
@@ -42,7 +42,7 @@ _IDLE_TURN_WALL_S = 1.0
 _LONGEST_REST_WALL_S = 0.01
 _RESTS_IN_A_CROWD = 3
 _RECONNECT_WALL_S = 0.2
-_ABOUT_CHIPS = (AlarmRaised, TraysDown, TraysUp)
+_ABOUT_CHIPS = (AlarmRaised, TraysDown, TraysLeaving, TraysUp)
 
 
 class Controller:

@@ -1,7 +1,6 @@
 """myriad.v1.NodeService."""
 
 import asyncio
-from collections.abc import Callable
 from contextlib import suppress
 
 from myriad.client.connection import is_loopback
@@ -13,6 +12,7 @@ from myriad.validation import validate
 from myriad_hwsim.catalog import load_catalog
 from myriad_kernel.access import Caller
 from myriad_kernel.api.rpc import needs
+from myriad_kernel.controller import Controller
 from myriad_kernel.drivers.node.files.disk import VERSIONS
 from myriad_kernel.drivers.node.ray_cluster.access import split_address
 from myriad_kernel.drivers.node.ray_cluster.addresses import network_id
@@ -21,13 +21,14 @@ from myriad_kernel.drivers.node.registry import RayNodeRegistry
 # Ray's limit on a label.
 _LONGEST_NAME = 63
 _LISTED_WITHIN_WALL_S = 20.0
+_ANSWER_LEAVER_WALL_S = 10.0
 
 
 class NodeService:
     descriptor = pb.DESCRIPTOR.services_by_name["NodeService"]
 
-    def __init__(self, registry: RayNodeRegistry, cluster: Callable[[], ClusterSpec]) -> None:
-        self._registry, self._cluster = registry, cluster
+    def __init__(self, registry: RayNodeRegistry, controller: Controller) -> None:
+        self._registry, self._controller = registry, controller
 
     @needs(Role.ADMIN)
     async def JoinNode(self, request: pb.JoinNodeRequest, caller: Caller) -> pb.JoinTicket:
@@ -69,6 +70,20 @@ class NodeService:
                 while not any(n.name == node.name for p in self._cluster().pools for n in p.nodes):  # noqa: ASYNC110
                     await asyncio.sleep(0.02)
         return pb.JoinedNode(name=node.name, address=node.address)
+
+    @needs(Role.ADMIN)
+    async def LeaveNode(self, request: pb.LeaveNodeRequest, caller: Caller) -> pb.LeaveNodeResponse:
+        if (node := self._registry.mark_leaving(request.ray_id)) is None:
+            return pb.LeaveNodeResponse()
+        await self._controller.commit()  # No runner begins there after this.
+        tasks = self._controller.driver.tasks
+        if runners := tasks.runners_on(node):
+            await asyncio.wait([each.done for each in runners], timeout=_ANSWER_LEAVER_WALL_S)
+        stopping = (each.job_id for each in tasks.runners_on(node) if not each.done.done())
+        return pb.LeaveNodeResponse(job_ids=list(dict.fromkeys(stopping)))
+
+    def _cluster(self) -> ClusterSpec:
+        return self._controller.state.spec
 
 
 def _ray_pool(cluster: ClusterSpec, name: str) -> PoolSpec:

@@ -137,6 +137,14 @@ class TraysDown:
 
 
 @dataclass(frozen=True, slots=True)
+class TraysLeaving:
+    """They will be down once their jobs have stopped. That is no fault."""
+
+    chips: ChipSet
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
 class TraysUp:
     """These trays have started afresh, and have these alarms and no others."""
 
@@ -144,4 +152,6 @@ class TraysUp:
     alarms: tuple[AlarmRaised, ...] = ()
 
 
-Report = RunEnded | SpeedSeen | StepsTimed | Probed | AlarmRaised | TraysDown | TraysUp
+Report = (
+    RunEnded | SpeedSeen | StepsTimed | Probed | AlarmRaised | TraysDown | TraysLeaving | TraysUp
+)

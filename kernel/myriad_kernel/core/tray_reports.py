@@ -42,6 +42,13 @@ def handle_tray_report(jobs: Lifecycle, report: m.Report, now_s: float) -> None:
                 if not job.is_resizable:
                     speeds.observe(jobs, job, 0.0, last_heard_s)
                 jobs.interrupt(job, leases, cause, now_s)
+        case m.TraysLeaving(chips, reason):
+            state.health.lose_contact(chips)
+            for job, leases in _working_on(jobs, chips):
+                if job.is_resizable and len(leases) < len(job.working_leases):
+                    jobs.shrink(job, leases, reason, now_s)
+                elif not job.has_exited:
+                    jobs.preempt(job, reason, now_s)
         case m.TraysUp(chips, alarms):
             state.health.forget(chips)
             for raised in alarms:

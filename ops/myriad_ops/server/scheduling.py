@@ -89,7 +89,7 @@ class Scheduling(Part):
         self.adopted_epochs = adopted_epochs
         self._forecaster = Forecaster(controller, scheduler)
         self.services = [
-            NodeService(registry, lambda: controller.state.spec),
+            NodeService(registry, controller),
             JobService(controller),
             hardware,
             ReservationService(controller),

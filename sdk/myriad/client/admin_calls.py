@@ -173,7 +173,7 @@ class Tenants(Part[Via]):
 
 
 class Nodes(Part[Via]):
-    """The two steps of `myriad join`, between which the machine starts its Ray. For admins."""
+    """The steps of `myriad join`. The machine starts its Ray after the first. For admins."""
 
     @one_call
     def join(
@@ -186,6 +186,11 @@ class Nodes(Part[Via]):
     def confirm(self, ray_id: str) -> Call[JoinedNode]:
         """Returns once the server has reached the machine."""
         return _call("ConfirmNode", one(JoinedNode), ray_id=ray_id)
+
+    @one_call
+    def leave(self, ray_id: str) -> Call[list[str]]:
+        """Preempt the machine's jobs. Returns the ids of those still stopping after 10 s."""
+        return _call("LeaveNode", lambda reply: list(reply.job_ids), ray_id=ray_id)
 
 
 class Hardware(Part[Via]):

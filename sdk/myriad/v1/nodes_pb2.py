@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15myriad/v1/nodes.proto\x12\tmyriad.v1\"e\n\x0fJoinNodeRequest\x12\x0c\n\x04pool\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x10\n\x08versions\x18\x03 \x01(\t\x12\x10\n\x08identity\x18\x04 \x01(\t\x12\x12\n\nnetwork_id\x18\x05 \x01(\t\"\xc5\x01\n\nJoinTicket\x12\x13\n\x0bray_address\x18\x01 \x01(\t\x12\x11\n\tray_token\x18\x02 \x01(\t\x12\x15\n\rray_authority\x18\x03 \x01(\t\x12\x11\n\tnamespace\x18\x04 \x01(\t\x12\x0e\n\x06system\x18\x05 \x01(\t\x12\r\n\x05stack\x18\x06 \x01(\t\x12\x1c\n\x0f\x64\x65vice_variable\x18\x07 \x01(\tH\x00\x88\x01\x01\x12\x14\n\x0c\x64\x65vice_names\x18\x08 \x03(\tB\x12\n\x10_device_variable\"$\n\x12\x43onfirmNodeRequest\x12\x0e\n\x06ray_id\x18\x01 \x01(\t\"+\n\nJoinedNode\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t2\x91\x01\n\x0bNodeService\x12=\n\x08JoinNode\x12\x1a.myriad.v1.JoinNodeRequest\x1a\x15.myriad.v1.JoinTicket\x12\x43\n\x0b\x43onfirmNode\x12\x1d.myriad.v1.ConfirmNodeRequest\x1a\x15.myriad.v1.JoinedNodeb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15myriad/v1/nodes.proto\x12\tmyriad.v1\"e\n\x0fJoinNodeRequest\x12\x0c\n\x04pool\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x10\n\x08versions\x18\x03 \x01(\t\x12\x10\n\x08identity\x18\x04 \x01(\t\x12\x12\n\nnetwork_id\x18\x05 \x01(\t\"\xc5\x01\n\nJoinTicket\x12\x13\n\x0bray_address\x18\x01 \x01(\t\x12\x11\n\tray_token\x18\x02 \x01(\t\x12\x15\n\rray_authority\x18\x03 \x01(\t\x12\x11\n\tnamespace\x18\x04 \x01(\t\x12\x0e\n\x06system\x18\x05 \x01(\t\x12\r\n\x05stack\x18\x06 \x01(\t\x12\x1c\n\x0f\x64\x65vice_variable\x18\x07 \x01(\tH\x00\x88\x01\x01\x12\x14\n\x0c\x64\x65vice_names\x18\x08 \x03(\tB\x12\n\x10_device_variable\"$\n\x12\x43onfirmNodeRequest\x12\x0e\n\x06ray_id\x18\x01 \x01(\t\"+\n\nJoinedNode\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\"\"\n\x10LeaveNodeRequest\x12\x0e\n\x06ray_id\x18\x01 \x01(\t\"$\n\x11LeaveNodeResponse\x12\x0f\n\x07job_ids\x18\x01 \x03(\t2\xd9\x01\n\x0bNodeService\x12=\n\x08JoinNode\x12\x1a.myriad.v1.JoinNodeRequest\x1a\x15.myriad.v1.JoinTicket\x12\x43\n\x0b\x43onfirmNode\x12\x1d.myriad.v1.ConfirmNodeRequest\x1a\x15.myriad.v1.JoinedNode\x12\x46\n\tLeaveNode\x12\x1b.myriad.v1.LeaveNodeRequest\x1a\x1c.myriad.v1.LeaveNodeResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -39,6 +39,10 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CONFIRMNODEREQUEST']._serialized_end=375
   _globals['_JOINEDNODE']._serialized_start=377
   _globals['_JOINEDNODE']._serialized_end=420
-  _globals['_NODESERVICE']._serialized_start=423
-  _globals['_NODESERVICE']._serialized_end=568
+  _globals['_LEAVENODEREQUEST']._serialized_start=422
+  _globals['_LEAVENODEREQUEST']._serialized_end=456
+  _globals['_LEAVENODERESPONSE']._serialized_start=458
+  _globals['_LEAVENODERESPONSE']._serialized_end=494
+  _globals['_NODESERVICE']._serialized_start=497
+  _globals['_NODESERVICE']._serialized_end=714
 # @@protoc_insertion_point(module_scope)

@@ -53,3 +53,15 @@ class JoinedNode(_message.Message):
     name: str
     address: str
     def __init__(self, name: _Optional[str] = ..., address: _Optional[str] = ...) -> None: ...
+
+class LeaveNodeRequest(_message.Message):
+    __slots__ = ("ray_id",)
+    RAY_ID_FIELD_NUMBER: _ClassVar[int]
+    ray_id: str
+    def __init__(self, ray_id: _Optional[str] = ...) -> None: ...
+
+class LeaveNodeResponse(_message.Message):
+    __slots__ = ("job_ids",)
+    JOB_IDS_FIELD_NUMBER: _ClassVar[int]
+    job_ids: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, job_ids: _Optional[_Iterable[str]] = ...) -> None: ...

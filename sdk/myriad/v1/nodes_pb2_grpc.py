@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class NodeServiceStub:
-    """The two steps of `myriad join`. For admins.
+    """The steps of `myriad join`. For admins.
     """
 
     def __init__(self, channel):
@@ -45,10 +45,15 @@ class NodeServiceStub:
                 request_serializer=myriad_dot_v1_dot_nodes__pb2.ConfirmNodeRequest.SerializeToString,
                 response_deserializer=myriad_dot_v1_dot_nodes__pb2.JoinedNode.FromString,
                 _registered_method=True)
+        self.LeaveNode = channel.unary_unary(
+                '/myriad.v1.NodeService/LeaveNode',
+                request_serializer=myriad_dot_v1_dot_nodes__pb2.LeaveNodeRequest.SerializeToString,
+                response_deserializer=myriad_dot_v1_dot_nodes__pb2.LeaveNodeResponse.FromString,
+                _registered_method=True)
 
 
 class NodeServiceServicer:
-    """The two steps of `myriad join`. For admins.
+    """The steps of `myriad join`. For admins.
     """
 
     def JoinNode(self, request, context):
@@ -60,6 +65,14 @@ class NodeServiceServicer:
 
     def ConfirmNode(self, request, context):
         """Answers once the server has reached the machine's Ray and made it a node.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def LeaveNode(self, request, context):
+        """Starts nothing more on the machine, and preempts its jobs. Answers once they have stopped and
+        their folders have reached the server, or else after 10 s. Repeat it until none is left.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -78,6 +91,11 @@ def add_NodeServiceServicer_to_server(servicer, server):
                     request_deserializer=myriad_dot_v1_dot_nodes__pb2.ConfirmNodeRequest.FromString,
                     response_serializer=myriad_dot_v1_dot_nodes__pb2.JoinedNode.SerializeToString,
             ),
+            'LeaveNode': grpc.unary_unary_rpc_method_handler(
+                    servicer.LeaveNode,
+                    request_deserializer=myriad_dot_v1_dot_nodes__pb2.LeaveNodeRequest.FromString,
+                    response_serializer=myriad_dot_v1_dot_nodes__pb2.LeaveNodeResponse.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'myriad.v1.NodeService', rpc_method_handlers)
@@ -87,7 +105,7 @@ def add_NodeServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class NodeService:
-    """The two steps of `myriad join`. For admins.
+    """The steps of `myriad join`. For admins.
     """
 
     @staticmethod
@@ -134,6 +152,33 @@ class NodeService:
             '/myriad.v1.NodeService/ConfirmNode',
             myriad_dot_v1_dot_nodes__pb2.ConfirmNodeRequest.SerializeToString,
             myriad_dot_v1_dot_nodes__pb2.JoinedNode.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def LeaveNode(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/myriad.v1.NodeService/LeaveNode',
+            myriad_dot_v1_dot_nodes__pb2.LeaveNodeRequest.SerializeToString,
+            myriad_dot_v1_dot_nodes__pb2.LeaveNodeResponse.FromString,
             options,
             channel_credentials,
             insecure,

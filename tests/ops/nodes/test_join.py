@@ -16,7 +16,7 @@ from myriad_kernel.drivers.node.ray_cluster.embedded import end_head
 from tests.databases import postgres
 from tests.ops.nodes.cards import Cards
 from tests.ops.nodes.machines import CLUSTER, JoinedMachine, Lab, all_gone
-from tests.ops.server.commands import output, started
+from tests.ops.server.commands import command, output, pulled, started
 from tests.ops.server.test_standby import PATIENT, stand_by, started_pair
 from tests.servers import asked, eventually, logged
 
@@ -106,6 +106,60 @@ def test_a_machine_and_its_job_stay_through_a_takeover_and_join_finds_the_leader
             machine.stop()
 
 
+SAVING = (
+    "cat saved; trap 'echo told; until [ -e go ]; do sleep 0.05; done; rm go; "
+    "echo step-$MYRIAD_RESTARTS > saved; exit 0' TERM"
+)
+
+
+def test_jobs_get_their_grace_when_join_is_stopped(tmp_path):
+    def told_to_stop(times):
+        machine.process.terminate()
+        eventually(lambda: output(lab.client, job).count("told") == times)
+
+    def let_go():
+        (folder,) = machine.folder.glob("a/myriad-*/leases/*/job")
+        (folder / "go").touch()
+        assert machine.process.wait(180) == 0
+
+    def rejoin(times_up):
+        machine.start()
+        eventually(lambda: output(lab.client, job).count("up\n") == times_up)
+
+    with Lab(tmp_path) as lab:
+        machine = lab.join("a", "gpus", cards=2)
+        job = started(lab.client, SAVING, grace="10m")
+        told_to_stop(1)
+        machine.process.send_signal(signal.SIGHUP)
+        machine.process.terminate()
+        later = lab.client.submit(command("true"))
+        let_go()
+        stopped = lab.client.job(job.id)
+        assert (stopped.state, stopped.restarts) == ("pending", 0)
+        assert stopped.reason.startswith("Stopped because node a is leaving.")
+        assert pulled(lab.client, job, tmp_path / "first") == {"saved": "step-0\n"}
+        assert lab.client.cancel(later.id).attempts == 0
+
+        # With no server, the machine stops the job itself, and its exit is no success.
+        rejoin(times_up=2)
+        assert "step-0" in output(lab.client, job)
+        lab.stop_server()
+        machine.process.terminate()
+        eventually(lambda: logged(machine, "leaving_without_server"))
+        let_go()
+        lab.start_server()
+        rejoin(times_up=3)
+        eventually(lambda: "myriad-recovered" in output(lab.client, job))
+        eventually(lambda: len(list(machine.folder.glob("a/myriad-*/leases/*"))) == 1)
+        assert "step-1\n" in pulled(lab.client, job, tmp_path / "second").values()
+
+        its_processes = machine.processes()
+        told_to_stop(2)
+        machine.process.send_signal(signal.SIGINT)
+        assert machine.process.wait(180) == 0
+        all_gone(its_processes)
+
+
 def test_each_mistake_is_explained_and_leaving_fails_no_job(tmp_path):
     with Lab(tmp_path) as lab:
         first = lab.join("gpu01", "gpus", "--cpus=1", cards=2)
@@ -146,7 +200,7 @@ def test_each_mistake_is_explained_and_leaving_fails_no_job(tmp_path):
             {"kind": "command", "chips": 3, "command": ["python", "-c", PEERS]}
         )
         eventually(lambda: "".join(lab.client.logs(pair.id)).count("connected") == 2)
-        second.stop()
+        second.process.kill()
         eventually(lambda: lab.client.job(pair.id).state not in ("running", "recovering"))
         assert lab.client.job(pair.id).state == "pending"
 

@@ -28,6 +28,8 @@ class Allocation:
     site: Mapping[str, str] = field(default_factory=dict)
     # It is killed if it uses more. Zero for no cap.
     memory_bytes: int = 0
+    # For when its machine must stop it without the server.
+    grace_wall_s: float = 0.0
 
     @property
     def cores(self) -> tuple[int, ...]:

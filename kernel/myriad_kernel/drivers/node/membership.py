@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import math
 import os
 import secrets
 import socket
@@ -19,6 +20,7 @@ from myriad.errors import (
     Conflict,
     DeadlineExceeded,
     InvalidInput,
+    MyriadError,
     Overloaded,
     Unavailable,
 )
@@ -36,10 +38,16 @@ from myriad_kernel.drivers.node.ray_cluster.access import (
 )
 from myriad_kernel.drivers.node.ray_cluster.addresses import network_id
 from myriad_kernel.drivers.node.ray_cluster.daemon import Plan, RayDaemon, owning
+from myriad_kernel.drivers.node.supervision.processes import await_exit
+from myriad_kernel.drivers.node.supervision.supervisor import interrupt_all
 
 log = structlog.get_logger()
 
 _CONNECT_WALL_S = 10.0
+# The server may first have to start Ray, and then waits for a worker on this machine.
+_JOIN_WALL_S = 180.0
+# It answers after 10 s, whether or not the jobs have stopped.
+_LEAVE_WALL_S = 25.0
 _RETRY_WALL_S = 1.0
 
 
@@ -54,7 +62,8 @@ class Offer:
 
 
 class Membership:
-    def __init__(self, connect: Callable[[], Client], offer: Offer) -> None:
+    def __init__(self, connect: Callable[[float], Client], offer: Offer) -> None:
+        """`connect` is given the time that a call may take."""
         self._connect, self._offer = connect, offer
         self._ray_folder = offer.folder / "ray"
         self._has_joined = False
@@ -62,7 +71,10 @@ class Membership:
         self._machines: dict[str, Machine] = {}
 
     def run(self) -> None:
-        """Until it is interrupted. Only what waiting cannot mend is raised."""
+        """Until it is interrupted and its jobs have stopped, or it is interrupted again.
+
+        Of other errors, only those that waiting cannot mend are raised.
+        """
         os.environ.update(QUIET_RAY)  # Ray may be asked to look for devices.
         with _identity(self._offer) as identity, owning(self._ray_folder):
             told = ""
@@ -83,7 +95,7 @@ class Membership:
     def _take_part(self, identity: str) -> None:
         """Returns once Ray's head has been lost, or has given this node up."""
         offer = self._offer
-        with self._connect() as client:
+        with self._connect(_JOIN_WALL_S) as client:
             ticket = client.nodes.join(
                 offer.pool,
                 offer.name,
@@ -93,15 +105,32 @@ class Membership:
             )
             machine = self._machines.get(ticket.system) or self._machine_for(ticket)
             self._machines[ticket.system] = machine
-            daemon = self._start_ray(ticket, machine, identity)
+            daemon, ray_id = self._start_ray(ticket, machine, identity), ""
             try:
-                address = client.nodes.confirm(daemon.started().ray_id).address
+                address = client.nodes.confirm(ray_id := daemon.started().ray_id).address
                 self._has_joined = True
                 chips = f"{len(machine.devices)} × {machine.devices[0].name or ticket.system}"
                 log.info("joined", tray=f"{offer.pool}/{offer.name}", chips=chips, address=address)
                 daemon.process.wait()
+            except KeyboardInterrupt:
+                if ray_id:
+                    self._stop_jobs(daemon, ray_id)
+                raise
             finally:
                 daemon.stop()
+
+    def _stop_jobs(self, daemon: RayDaemon, ray_id: str) -> None:
+        """Through the server if it answers, since only then do their folders reach it."""
+        log.info("leaving", detail="Jobs here get their grace periods. Ctrl-C kills them now.")
+        try:
+            with self._connect(_LEAVE_WALL_S) as client:
+                while job_ids := client.nodes.leave(ray_id):
+                    log.info("waiting_for_jobs", jobs=job_ids)
+        except MyriadError as error:
+            if supervisors := interrupt_all(daemon.process.pid):
+                kept = "What jobs save now is recovered when this machine joins again."
+                log.warning("leaving_without_server", detail=f"{error} {kept}")
+                await_exit(supervisors, math.inf)
 
     def _machine_for(self, ticket: JoinTicket) -> Machine:
         offer, stack = self._offer, discovery.stack_of(ticket.stack, ticket.device_variable)

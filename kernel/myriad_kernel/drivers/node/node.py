@@ -42,6 +42,8 @@ class Node:
     machine: Machine | None = None
     # In place of `folder`, for one that Slurm has granted: what it shares with the server.
     work_dir: Path | None = None
+    # Its `myriad join` is being stopped, and waits for the jobs there to end.
+    is_leaving: bool = False
     _sending: WeakValueDictionary[str, asyncio.Lock] = field(default_factory=WeakValueDictionary)
     _calls: asyncio.Semaphore = field(
         default_factory=lambda: asyncio.Semaphore(_MOST_CALLS_AT_ONCE)

@@ -36,7 +36,7 @@ class NodeRegistry:
         self.nodes = {node.name: node for node in nodes}
         self.namespace = namespace
         self.cache_bytes = cache_bytes
-        # Told at once when nodes come or go.
+        # Told at once when nodes come, begin to leave or go.
         self.observers: list[Callable[[], None]] = []
 
     @staticmethod
@@ -171,6 +171,15 @@ class RayNodeRegistry(NodeRegistry):
             if node.ray_id == ray_id:
                 return node
         raise Unavailable("Ray's head has lost this machine.", "NODE_UNREACHABLE")
+
+    def mark_leaving(self, ray_id: str) -> Node | None:
+        """None unless that is a machine that has joined."""
+        node = next((n for n in self.nodes.values() if n.machine and n.ray_id == ray_id), None)
+        if node and not node.is_leaving:
+            log.info("node_leaving", node=node.name, address=node.address)
+            node.is_leaving = True
+            self._announce()
+        return node
 
     def _is_ours(self, entry: dict[str, Any]) -> bool:
         """Another server's machines may have joined the same cluster."""

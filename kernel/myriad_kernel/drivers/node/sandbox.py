@@ -79,6 +79,7 @@ async def supervised(
     node_environment: Mapping[str, str] = os.environ,
     cores: Sequence[int] = (),
     memory_bytes: int = 0,
+    grace_wall_s: float = 0.0,
 ) -> Supervisor:
     """A supervisor that is ready to start processes in the sandbox."""
     with ExitStack() as stack:
@@ -88,7 +89,11 @@ async def supervised(
         )
         # From the loop's thread, since the sandbox dies with the thread that started it.
         supervisor = Supervisor(
-            sandbox=command, sandbox_descriptors=opened, cores=cores, memory_bytes=memory_bytes
+            sandbox=command,
+            sandbox_descriptors=opened,
+            cores=cores,
+            memory_bytes=memory_bytes,
+            grace_wall_s=grace_wall_s,
         )
     try:
         await supervisor.ready()

@@ -161,6 +161,8 @@ class RayDriver:
             )
             if monitor is None:
                 self.on_report(lost)
+        if monitor and monitor.node.is_leaving:
+            self.on_report(m.TraysLeaving(chips, f"Stopped because node {tray[1]} is leaving."))
 
     def _raised(self, tray: _Tray, alarm: Alarm) -> m.AlarmRaised:
         return self._inventory.renumbered(m.AlarmRaised(tray[0], alarm))

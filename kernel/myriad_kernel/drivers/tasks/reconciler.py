@@ -137,6 +137,9 @@ class Reconciler:
     def started_program(self, epoch: int, rank: int) -> AgentProgram | None:
         return runner.started_program(rank) if (runner := self._runners.get(epoch)) else None
 
+    def runners_on(self, node: Node) -> list[TaskRunner]:
+        return [runner for runner in self._runners.values() if runner.uses(node)]
+
     def writers(self) -> dict[str, str]:
         """The jobs that may be writing to their folders, with their tenants."""
         return {

@@ -125,6 +125,9 @@ class TaskRunner:
     def outlives_server(self) -> bool:
         return all(node.outlives_server for node in self._nodes)
 
+    def uses(self, node: Node) -> bool:
+        return node in self._nodes
+
     async def create_folder(self, uploads: Mapping[str, Path]) -> None:
         folders = self._folders
         size_bytes = folders.sizes_bytes.get(self._resume_from or "", 0)
@@ -260,7 +263,9 @@ class TaskRunner:
             cap_bytes = self.spec.memory if self._is_capped else None
             return Allocation(max(int(self.spec.cpus), 1), devices, memory_bytes=cap_bytes or 0)
         grant = machine.grant(devices)
-        return Allocation(len(grant.cores), (), grant, machine.environment, grant.memory_bytes)
+        return Allocation(
+            len(grant.cores), (), grant, machine.environment, grant.memory_bytes, self.grace_wall_s
+        )
 
     def _files_on(self, node: Node) -> Files:
         kept = self._folders.work(self.job_id)

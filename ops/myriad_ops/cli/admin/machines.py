@@ -4,7 +4,6 @@ import os
 import signal
 import sys
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -14,9 +13,6 @@ import myriad
 from myriad.errors import InvalidInput
 from myriad_ops.cli.inputs import system_overrides
 from myriad_ops.cli.output import JsonFlag, note, print_json
-
-# The server may first have to start Ray, and then waits for a worker on this machine.
-_CALL_WALL_S = 180.0
 
 
 def join(
@@ -59,15 +55,24 @@ def join(
     configure_logs()
     if problem := asyncio.run(sandbox.problem()):
         structlog.get_logger().warning("no_sandbox", detail=problem)
+    signal.signal(signal.SIGINT, _interrupt)
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
-            signal.signal(number, signal.default_int_handler)
+            signal.signal(number, _interrupt)
     with suppress(KeyboardInterrupt):
         # Only a client that retries finds the leader.
         retry_s = 1.0 if "," in (address or os.environ.get("MYRIAD_ADDRESS", "")) else 0.0
-        connect = partial(myriad.Client, address, timeout_s=_CALL_WALL_S, retry_s=retry_s)
-        Membership(connect, offer).run()
+        Membership(
+            lambda timeout_s: myriad.Client(address, timeout_s=timeout_s, retry_s=retry_s), offer
+        ).run()
     structlog.get_logger().info("left", tray=f"{pool}/{node}")
+
+
+def _interrupt(*_: object) -> None:
+    """Only Ctrl-C cuts the jobs' grace short. A closing terminal sends its signal twice."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)
+    raise KeyboardInterrupt
 
 
 def discover(

@@ -247,6 +247,7 @@ class Rank:
             node.environment,
             allocation.cores,
             allocation.memory_bytes,
+            allocation.grace_wall_s,
         )
 
     def _start(

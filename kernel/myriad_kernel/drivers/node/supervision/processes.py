@@ -103,9 +103,9 @@ def _kill(processes: Collection[psutil.Process]) -> None:
     await_exit(processes)
 
 
-def await_exit(processes: Collection[psutil.Process]) -> None:
+def await_exit(processes: Collection[psutil.Process], most_wall_s: float = _EXIT_WALL_S) -> None:
     """By polling, since they are not our children."""
-    deadline_s = time.monotonic() + _EXIT_WALL_S
+    deadline_s = time.monotonic() + most_wall_s
     while any(map(_is_alive, processes)) and time.monotonic() < deadline_s:
         time.sleep(0.02)
 

@@ -13,8 +13,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
-from signal import SIGKILL
+from signal import SIGKILL, SIGUSR1
 from typing import Self
+
+import psutil
 
 from myriad_kernel.drivers.node.supervision import cgroups
 
@@ -55,9 +57,10 @@ class Supervisor:
         sandbox_descriptors: Sequence[int] = (),
         cores: Sequence[int] = (),
         memory_bytes: int = 0,
+        grace_wall_s: float = 0.0,
     ) -> None:
-        """`sandbox` is the command that confines it."""
-        settings = map(str, (mark, scratch or "", memory_bytes, *cores))
+        """`sandbox` is the command that confines it. `grace_wall_s` is for `interrupt_all`."""
+        settings = map(str, (mark, scratch or "", memory_bytes, grace_wall_s, *cores))
         self._socket, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         # Each packet then comes with its sender's id, as we know it outside the sandbox.
         self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
@@ -207,3 +210,21 @@ class Supervisor:
                 if not (status := self._children.pop(int(number))).done():
                     status.set_result(int(code))
         return bool(packet)
+
+
+def interrupt_all(below_pid: int) -> list[psutil.Process]:
+    """Have the supervisors of programs below that process stop them, each with its own grace.
+
+    To their owners they seem to have died, since an exit on SIGTERM must not pass for the job's
+    result. Returns them at once.
+    """
+    below, told = [], []
+    with suppress(psutil.Error):
+        below = psutil.Process(below_pid).children(recursive=True)
+    for process in below:
+        with suppress(psutil.Error):
+            match process.cmdline():
+                case [_, _, program, _, "", *_] if program == str(PROGRAM):  # It has no mark.
+                    process.send_signal(SIGUSR1)
+                    told.append(process)
+    return told

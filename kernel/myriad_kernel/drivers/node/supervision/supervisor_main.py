@@ -11,7 +11,8 @@ Each message is a packet of words, on the socket that it is given:
     socket          for a TCP socket in its own network
     stop GRACE_S
 
-It answers `ready`, `exited N STATUS`, `failed N REASON`, `socket` and `out-of-memory`.
+It answers `ready`, `exited N STATUS`, `failed N REASON`, `socket` and `out-of-memory`. On SIGUSR1
+it stops with the grace that it was started with, and answers nothing more.
 """
 
 import _signal as signal  # type: ignore[import-not-found]
@@ -35,13 +36,14 @@ _KILLING_S = 15.0
 
 
 class _Supervisor:
-    def __init__(self, owner: socket.socket, mark: str, memory_bytes: int) -> None:
+    def __init__(self, owner: socket.socket, mark: str, memory_bytes: int, grace_s: float) -> None:
         self._owner, self._mark, self._memory_bytes = owner, mark.encode(), memory_bytes
         # The owner's number for each process, by its id.
         self._numbers: dict[int, int] = {}
         self._told: set[int] = set()
         self._kill_at: float | None = None
         self._measure_at = 0.0
+        self._grace_s, self._is_interrupted = grace_s, False
 
     def run(self) -> None:
         """Returns once it has been told to stop, or has lost its owner, and nothing is left."""
@@ -49,6 +51,7 @@ class _Supervisor:
         signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
         for number in (signal.SIGCHLD, signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, lambda *_: None)
+        signal.signal(signal.SIGUSR1, self._interrupt)
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
         events = select.poll()
         for descriptor in (woken, self._owner.fileno()):
@@ -121,6 +124,10 @@ class _Supervisor:
         """Another call can only hasten the end."""
         self._kill_at = min(self._kill_at or float("inf"), time.monotonic() + grace_s)
 
+    def _interrupt(self, *_: object) -> None:
+        self._is_interrupted = True
+        self._stop(self._grace_s)
+
     def _keep_stopping(self, kill_at: float) -> bool:
         """What a process starts to save its work is left alone while any that was told lives."""
         living, late_s = self._living(), time.monotonic() - kill_at
@@ -155,8 +162,9 @@ class _Supervisor:
         return found - {os.getpid()}
 
     def _send(self, *words: object) -> None:
-        with suppress(OSError):
-            self._owner.send(" ".join(map(str, words)).encode())
+        if not self._is_interrupted:
+            with suppress(OSError):
+                self._owner.send(" ".join(map(str, words)).encode())
 
 
 def use_more_than(pids: Collection[int], memory_bytes: int) -> bool:
@@ -216,7 +224,9 @@ def _send_all(pids: Collection[int], number: int) -> None:
             os.kill(pid, number)
 
 
-def _main(descriptor: str, mark: str, scratch: str, memory_bytes: str, *cores: str) -> None:
+def _main(
+    descriptor: str, mark: str, scratch: str, memory_bytes: str, grace_s: str, *cores: str
+) -> None:
     prctl = ctypes.CDLL(None).prctl
     # Whatever it starts stays its descendant, even after a double fork, and cannot trace it.
     prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
@@ -225,7 +235,9 @@ def _main(descriptor: str, mark: str, scratch: str, memory_bytes: str, *cores: s
     with suppress(OSError):  # As when it is given none.
         os.sched_setaffinity(0, map(int, cores))
     os.set_inheritable(int(descriptor), False)
-    _Supervisor(socket.socket(fileno=int(descriptor)), mark, int(memory_bytes)).run()
+    _Supervisor(
+        socket.socket(fileno=int(descriptor)), mark, int(memory_bytes), float(grace_s)
+    ).run()
     if scratch:
         import shutil
 
