@@ -5,7 +5,7 @@ import contextvars
 import math
 import time
 from collections import ChainMap, deque
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
@@ -13,6 +13,7 @@ import structlog
 
 from myriad.errors import Unavailable
 from myriad.resources import Job
+from myriad.specs.any_job import JobSpec
 from myriad.specs.real_jobs import ServedModels
 from myriad.units import name_ranges
 from myriad_kernel.commit import Commit
@@ -73,6 +74,8 @@ class Controller:
         self.check_webhook: Callable[[str, str, str], None] = lambda tenant, user, url: None
         # Raises unless a tenant's user has all of these. Assembly sets it.
         self.check_secrets: Callable[[str, str, Sequence[str]], None] = lambda *_: None
+        # Raises if a tenant's job would be refused its setup. Assembly sets it.
+        self.check_setup: Callable[[str, JobSpec], Awaitable[None]] = lambda *_: asyncio.sleep(0)
         self.publisher = Publisher()
         self._due = asyncio.Event()
         self._committers: list[asyncio.Future[None]] = []

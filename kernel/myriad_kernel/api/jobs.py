@@ -239,6 +239,7 @@ class JobService:
         if is_sweep(spec) != as_sweep:
             raise InvalidInput("sweep: a spec with one goes to SubmitSweep, and no other does.")
         tenant = caller.acting_for(spec.tenant)
+        await controller.check_setup(tenant, spec)
         submission = submission_of(controller, request, spec, caller)
         if queue := controller.driver.queue:
             await queue.refresh(is_urgent=True)

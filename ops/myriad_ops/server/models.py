@@ -62,6 +62,7 @@ class RealWork(Part):
         self.tenant_data = ModelData(engine, registry, self._routes)
         self._scaling = LiveScaling(controller, self.serving.deployments)
         controller.check_secrets = commands.check_secrets
+        controller.check_setup = commands.check_setup
         scheduling.task_kinds.update(
             finetune=TuningRunner(registry),
             serve=self.serving.runner,

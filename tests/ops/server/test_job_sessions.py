@@ -206,3 +206,15 @@ def test_a_pull_reads_nothing_through_a_folder_that_has_become_a_link(tmp_path):
     (tmp_path / "job/swapped").symlink_to(tmp_path / "home")
     assert _chunk(tmp_path / "job", "own/token", 0, 99).data == b"mine"
     assert _chunk(tmp_path / "job", "swapped/token", 0, 99).is_gone
+
+
+def test_a_setup_that_names_too_much_is_refused_at_the_submit(admin, tmp_path):
+    with (write(tmp_path / "code", {"small": "x"}) / "weights").open("wb") as file:
+        file.truncate(64 * 10**6 + 1)
+    spec = command("true", files=[str(tmp_path / "code")], setup="pip install ./code")
+    before = len(admin.jobs())
+    for validate_only in (True, False):
+        with pytest.raises(InvalidInput, match="the files that it names exceed 64 MB"):
+            admin.submit(spec, validate_only=validate_only)
+    assert len(admin.jobs()) == before
+    assert admin.submit(spec | {"setup": "cat code/small"}, validate_only=True).state == "pending"

@@ -11,10 +11,11 @@ from signal import Signals
 from typing import NamedTuple, TypeVar
 
 from myriad.errors import InvalidInput, MyriadError, PermissionDenied
+from myriad.specs.any_job import JobSpec
 from myriad.specs.cluster import ClusterSpec
 from myriad.specs.mounts import MountSpec
 from myriad.specs.programs import ProgramSpec
-from myriad.specs.real_jobs import CommandSpec, RealJobSpec
+from myriad.specs.real_jobs import CommandSpec, RealJobSpec, ServeSpec
 from myriad.units import format_bytes
 from myriad_kernel.access.secrets import SecretStore
 from myriad_kernel.drivers.node.launch import Ending, Launch
@@ -101,6 +102,18 @@ class CommandRunner:
             if self._secrets.read(tenant, name, user) is None:
                 raise InvalidInput(f"secrets: {_missing_secret(name)}", "SECRET_NOT_FOUND")
 
+    async def check_setup(self, tenant: str, spec: JobSpec) -> None:
+        """Apart from `admit`, since listing a large folder would hold up the server."""
+        program = spec.engine if isinstance(spec, ServeSpec) else spec
+        if not (isinstance(program, ProgramSpec) and (program.setup or program.requirements)):
+            return
+        try:
+            self.require_permission(tenant)
+            uploads = self._uploads(tenant, program)
+        except MyriadError:
+            return  # `admit` says so, unless this repeats a request that was accepted.
+        await asyncio.to_thread(setup_of, program, uploads, {}, Path())
+
     async def run(self, assignment: Assignment[CommandSpec]) -> str:
         tenant, spec = assignment.tenant, assignment.spec
         self.require_permission(tenant)
@@ -125,7 +138,7 @@ class CommandRunner:
 
     def inputs(self, assignment: Assignment[RealJobSpec], spec: ProgramSpec) -> Inputs:
         tenant = assignment.tenant
-        uploads = {name: self._uploaded(tenant, digest) for name, digest in spec.files.items()}
+        uploads = self._uploads(tenant, spec)
         secrets = {
             name: self._secrets.read(tenant, name, assignment.owner) for name in spec.secrets
         }
@@ -149,6 +162,9 @@ class CommandRunner:
         variables = {**_variables(assignment, rank, gang), **spec.env, **values}
         sandbox = await self._sandbox(assignment, spec.mounts, rank)
         return Launch(spec.command, Path(), variables, gang.addresses[rank], sandbox, setup)
+
+    def _uploads(self, tenant: str, spec: ProgramSpec) -> dict[str, Path]:
+        return {name: self._uploaded(tenant, digest) for name, digest in spec.files.items()}
 
     async def _launch(
         self, assignment: Assignment[CommandSpec], inputs: Inputs, gang: Gang, rank: int

@@ -15,6 +15,7 @@ from pathlib import Path
 from myriad.errors import InvalidInput
 from myriad.specs.programs import ProgramSpec
 from myriad.units import format_bytes
+from myriad_kernel.drivers.node.files.uploads import check_archive
 from myriad_kernel.drivers.node.launch import Setup
 
 _LIST = ".requirements.txt"
@@ -38,7 +39,10 @@ def setup_of(
     lines = [f"-r {each}" if _is_list(each) else each for each in spec.requirements]
     script = "\n".join([f"pip install -r {_LIST}" if lines else "", spec.setup or ""])
     with ExitStack() as stack:
-        files, text = _named(_files_in(uploads, stack), "\n".join([*lines, script]))
+        try:
+            files, text = _named(_files_in(uploads, stack), "\n".join([*lines, script]))
+        except zipfile.BadZipFile:
+            raise InvalidInput("files: the zip of a folder is damaged.") from None
     if lines:
         files[_LIST] = "\n".join(lines).encode()
     words = set(re.findall(r"\w+", text))
@@ -60,6 +64,7 @@ def _files_in(uploads: Mapping[str, Path], stack: ExitStack) -> _Files:
         if not name.endswith("/"):
             files[name] = upload.stat().st_size, upload.read_bytes
             continue
+        check_archive(upload, name)
         archive = stack.enter_context(zipfile.ZipFile(upload))
         for member in (each for each in archive.infolist() if not each.is_dir()):
             path = posixpath.normpath(name + member.filename)
