@@ -43,6 +43,9 @@ def test_a_sweep_is_submitted_compared_and_followed_by_another_job(server, admin
     options = "--after", first["sweep"], "--resume-from", second["id"], "-e", "A=b"
     ran = myriad(server.home.root, "run", *options, "sh", "-c", "ls t*; echo $A; exit 7")
     assert (ran.returncode, ran.stdout) == (7, "tried\ntry.sh\nb\n")
+    assert myriad(server.home.root, "delete", f"{first['id']}..{second['id']}").returncode == 2
+    deleted = json.loads(myriad(server.home.root, "delete", first["sweep"], "--json").stdout)
+    assert [it["job_id"] for it in deleted if it["freed_bytes"]] == [first["id"], second["id"]]
 
 
 def test_cancel_takes_a_range_and_a_dry_run_ends_nothing(server, admin):
