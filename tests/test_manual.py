@@ -96,9 +96,5 @@ def test_the_page_on_the_sdk_names_every_method():
     named = set(re.findall(r"\w+", (ROOT / "docs/reference/api.md").read_text("utf-8")))
     public = [name for name in surface.of_python() if name.startswith("myriad.Client.")]
     methods = {name.rpartition(".")[2] for name in public if "._" not in name}
-    assert methods - named == {
-        "close",
-        "nodes",
-        "join",
-        "leave",
-    }  # The last three serve `myriad join`.
+    # The last three serve `myriad join`.
+    assert methods - named == {"close", "nodes", "join", "leave"}
