@@ -22,8 +22,8 @@ model merge tuned@1 --name=whole; model add tuned-1 --name=copy --base=tiny; mod
 model add-remote large --name=far --base-url=http://127.0.0.1:9/v1 --key-env=KEY
 model evaluate chat --data=rows --rows=2 --max-tokens=2
 dataset list; dataset show rows; dataset alias rows@1 next; dataset pull rows --out=rows.jsonl
-dataset label prompts.csv --model=chat --out=labelled.jsonl --label=a --label=b
-dataset add labelled.jsonl; dataset delete labelled@1
+dataset label prompts.csv --model=chat --out=labelled.jsonl --max-tokens=2
+dataset add rows.jsonl --name=again; dataset delete again@1
 endpoints; chat chat Hello --max-tokens=2; model-usage
 route train scores.csv --cost=small=1 --cost=large=10 --out=route.json
 route decide route.json prompts.csv; route apply plain.yaml; route list; route show desk

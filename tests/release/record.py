@@ -130,6 +130,7 @@ if __name__ == "__main__":
     release = Path(__file__).parent / version("myriad-os")
     if release.exists():
         sys.exit(f"{release.name} is recorded already. Raise the version in pyproject.toml.")
-    release.mkdir()
     with tempfile.TemporaryDirectory() as scratch:
-        record(release, Path(scratch))
+        (draft := Path(scratch) / "draft" / release.name).mkdir(parents=True)
+        record(draft, Path(scratch))
+        shutil.copytree(draft.parent, release.parent, dirs_exist_ok=True)
