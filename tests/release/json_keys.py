@@ -53,7 +53,7 @@ plan train.yaml --cluster=cluster.yaml
 plan small.yaml --system=dgx-h100 --deadline=30d
 plan serve.yaml --cluster=cluster.yaml
 plan serving/rate.yaml --cluster=serving/cluster.yaml
-replay backfill.yaml; import jobs what-if/sacct.txt
+replay backfill.yaml; import jobs what-if/sacct.txt --out=what-if/trace.csv
 import topology what-if/topology.conf --system=dgx-h100 --chips-per-node=4
   --out=what-if/cluster.yaml
 compare what-if/what-if.yaml --seeds=2 --workers=1
