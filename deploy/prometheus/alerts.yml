@@ -94,7 +94,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A tenant has used all of this month's budget, so its new jobs wait.
-          action: myriad status names it. Raise its monthly_budget, or let them wait for the next month.
+          action: Raise its monthly_budget, or let them wait for the next month. To find it, run myriad status
 
       - alert: MyriadDiskNearlyFull
         expr: myriad_disk_free_bytes < 2e9
