@@ -81,7 +81,8 @@ def arguments_for(row: Measurement) -> dict[str, Any] | None:
     model = MODELS.get((load.shape.name, load.precision))
     if not (system and model and load.concurrency and load.batching == "closed-loop"):
         return None
-    arguments = {"model_path": model[0], "system_name": system, "backend_name": load.framework}
+    arguments: dict[str, Any] = {"model_path": model[0], "system_name": system}
+    arguments["backend_name"] = load.framework
     arguments |= {"isl": load.input_tokens, "osl": load.output_tokens, **model[1]}
     if load.shape.name.startswith("gpt-oss") and "fp4" in row.run.system.chip.flops_per_s:
         # As its own search does for this model on Blackwell.

@@ -7,7 +7,7 @@ least processor time of three tries. The server runs these queries in a thread.
 import random
 import time
 import timeit
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -36,7 +36,7 @@ def run(inputs: Inputs) -> Iterator[Figure]:
     timeline = Timeline((Stretch(0.0, 1.8e9, 1.0),))
     month = Scope(timeline, YEAR_S, dates=month_of(timeline.unix_s(YEAR_S - 30 * 86400)))
     page = GetUsageRequest(page_size=200)
-    for what, work in {
+    queries: dict[str, Callable[[], object]] = {
         "A month's bill by user": partial(bills, engine, month, "user"),
         "Its first 200 jobs": partial(usage_page, engine, month, "job", None, page),
         "The year's bill by month": partial(
@@ -50,7 +50,8 @@ def run(inputs: Inputs) -> Iterator[Figure]:
         "Measuring all budgets": partial(
             bills, engine, replace(Scope(timeline, YEAR_S), since_s=YEAR_S - 360)
         ),
-    }.items():
+    }
+    for what, work in queries.items():
         yield measured(
             what,
             min(timeit.repeat(work, "gc.enable()", time.process_time, repeat=3, number=1)),

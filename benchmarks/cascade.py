@@ -57,8 +57,8 @@ def run(inputs: Inputs) -> Iterator[Figure]:
         if inputs.quick:  # Random models get nothing right, and no route can be fitted to that.
             table.scores[:] = 1
         routes = {quality: fitted(table, folds, quality) for quality in QUALITIES}
-        for fold, trained in enumerate(routes[QUALITIES[0]]):
-            client.routes.apply({"name": f"cascade-{fold}", "trained": trained})
+        for fold, route in enumerate(routes[QUALITIES[0]]):
+            client.routes.apply({"name": f"cascade-{fold}", "trained": route})
         names = {name: [name] * timed_rows for name in MODELS}
         names["cascade"] = [f"cascade-{fold}" for fold in folds]
         small_s, large_s, route_s = side_by_side(server, client, rows[:timed_rows], names).values()

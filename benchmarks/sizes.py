@@ -84,9 +84,11 @@ def run(inputs: Inputs) -> Iterator[Figure]:
             f"{name.capitalize()} load: greedy ranges against the sizes asked for", greedy, fixed[1]
         )
         yield saving(f"{what} greedy ranges", joint, greedy)
-        without = [[Run(each.fixed_mean_s, 0, 0) for each in runs] for runs in (joint, fixed[1])]
+        beside, alone = (
+            [Run(each.fixed_mean_s, 0, 0) for each in runs] for runs in (joint, fixed[1])
+        )
         yield saving(
-            f"{name.capitalize()} load: the jobs that give no range, beside ranges", *without
+            f"{name.capitalize()} load: the jobs that give no range, beside ranges", beside, alone
         )
         resizes = fmean(each.resizes for each in joint) / JOBS
         yield simulated(f"{name.capitalize()} load: resizes a job", resizes)

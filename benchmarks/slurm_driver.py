@@ -25,8 +25,7 @@ from benchmarks.support import slurm_lab
 from benchmarks.support.servers import running, wait_until
 from benchmarks.support.slurm_lab import slurm
 from myriad import Client
-from myriad.resources import Layout
-from myriad.specs.jobs import ModelJobSpec
+from myriad.specs.jobs import Layout, ModelJobSpec
 from myriad.specs.loading import load_job
 from myriad_hwsim.collectives import Conditions
 from myriad_hwsim.topology import Pool

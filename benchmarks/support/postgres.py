@@ -42,20 +42,22 @@ class Postgres:
         options = ["--username=myriad", "--pwfile=password", "--auth=md5", "--no-sync"]
         # As at most sites, and unlike in SQLite, text sorts as in a dictionary.
         options += ["--encoding=UTF8", "--locale=C", "--locale-provider=icu", "--icu-locale=en"]
-        initdb = [self._program("initdb"), *options, "data"]
+        initdb = [str(self._program("initdb")), *options, "data"]
         subprocess.run(initdb, check=True, stdout=subprocess.DEVNULL, **self._as)
         self.start()
 
     def start(self) -> None:
         settings = "listen_addresses=", f"unix_socket_directories={self.folder}", *self._settings
+        command = [str(self._program("postgres")), "-D", "data", *(f"--{it}" for it in settings)]
         prctl = ctypes.CDLL(None).prctl
         with (self.folder / "log").open("a") as log:
             self._process = _PARENT.submit(
-                subprocess.Popen,
-                [self._program("postgres"), "-D", "data", *(f"--{each}" for each in settings)],
-                stderr=log,
-                preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGQUIT),
-                **self._as,
+                lambda: subprocess.Popen(
+                    command,
+                    stderr=log,
+                    preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGQUIT),
+                    **self._as,
+                )
             ).result()
         deadline_s = time.monotonic() + _START_WALL_S
         while not self._answers():

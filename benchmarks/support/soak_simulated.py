@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from datetime import UTC, datetime, timedelta
+from typing import Any
 from urllib.parse import urlsplit
 
 import httpx
@@ -74,7 +75,7 @@ class SimulatedLoad(ExitStack):
         waiting = self.users[2].submit({"kind": "gang", "chips": 1024, "duration": 1})
         admin.why(waiting.id)
         admin.cancel(waiting.id)
-        self.callback(lambda: [each.close() for each in self.readers])
+        self.callback(self.close_readers)
 
     def periods_s(self) -> Steps:
         return {
@@ -183,11 +184,16 @@ class SimulatedLoad(ExitStack):
         if len(self.readers) > VANISHING_READERS // 3:
             self.readers.popleft().close()
 
+    def close_readers(self) -> None:
+        for each in self.readers:
+            each.close()
+
     def stalled_readers(self, job_id: str, run_id: str) -> ExitStack:
         """A job's events, a growing log and a run's events, each begun and then left unread."""
         readers = ExitStack()
         client = readers.enter_context(self.server.client())
-        for stream in (client.watch(job_id), client.logs(self.lasting_job, follow=True)):
+        streams: list[Any] = [client.watch(job_id), client.logs(self.lasting_job, follow=True)]
+        for stream in streams:
             next(readers.enter_context(closing(stream)))
         port = urlsplit(self.url).port
         raw = readers.enter_context(socket.create_connection(("127.0.0.1", port)))
