@@ -39,6 +39,13 @@ def test_a_sweeps_jobs_stand_side_by_side_and_sort_by_value(admin, visit):
     tab.shows("There is no sweep")
 
 
+def test_a_job_that_diverged_says_how_old_its_loss_is(admin, visit):
+    lines = r"{\"step\": 1, \"loss\": 1}\n{\"step\": 2, \"loss\": $LAST, \"rate\": 1}\n"
+    spec = {"kind": "command", "command": f'printf "{lines}" >> $MYRIAD_REPORT_FILE'}
+    jobs = admin.submit(spec | {"sweep": {"LAST": ["2", "NaN"]}})
+    expect(visit(f"jobs/{jobs[0].sweep}").column("loss")).to_have_text(["2", "1None since step 1"])
+
+
 def test_a_sweep_that_waits_is_followed_and_cancelled_with_what_waits_for_it(admin, visit):
     first = running(admin, gang(name="prepare"))
     spec = {"kind": "command", "name": "wide", "command": "true", "after": [first.id]}
