@@ -77,6 +77,13 @@ def test_a_leads_bill_by_month_is_the_commands_and_can_be_narrowed(live, admin, 
     tab.card("Totals by tenant").get_by_role("link", name="east").click()
     expect(tab.column("Tenant", "Totals by tenant")).to_have_text(["east"])
     expect(tab.column("Cost", "Totals by month").first).to_contain_text("$")
+    assert (
+        tab.go("usage?period=7").download("Download CSV").suggested_filename[:11] == "usage-since"
+    )
+
+    admin.wait(admin.submit(gang(8, "10s", tenant="east", pool="kunlun")).id)
+    costs = tab.go("people?tenant=east").column("Cost", "Users")
+    expect(costs).to_contain_text(["Some hours had no price"])
 
 
 @pytest.fixture(scope="module")

@@ -33,7 +33,7 @@ export function peoplePage({ tenant }) {
   return [
     heading("People", { lead: "Who uses the chips, and up to what limits.", actions: tenantFilter({ everyone: true }) }),
     card({ title: "Tenants", aside: legend([WITHIN, BORROWED]) }, cluster().show(tenants)),
-    card({ title: "Users", aside: "Chip-hours and cost are this month's" }, feed.show((found) => usersTable(found, isMeant, () => feed.redraw()))),
+    card({ title: "Users", aside: "Chip-hours and their cost are this month's" }, feed.show((found) => usersTable(found, isMeant, () => feed.redraw()))),
     reservationsCard(),
   ];
 }
@@ -87,7 +87,8 @@ function usersOf({ rows, bill }) {
     const lines = billed.get(key) ?? [];
     const { tenant, user, chips = 0, running = 0, waiting = 0 } = now.get(key) ?? lines[0];
     const cost = lines.some((line) => line.cost !== undefined) ? sum(lines, (line) => line.cost ?? 0) : null;
-    return { key, tenant, user, chips, running, waiting, cost, chipHours: sum(lines, (line) => line.chip_hours) };
+    const isPartlyPriced = cost !== null && lines.some((line) => line.unpriced_chip_hours > 0);
+    return { key, tenant, user, chips, running, waiting, cost, isPartlyPriced, chipHours: sum(lines, (line) => line.chip_hours) };
   });
 }
 
@@ -120,7 +121,7 @@ function usersTable(found, isMeant, redraw) {
     number("running", "Running", (row) => (row.running ? jobs(row, "running", count(row.running)) : "0")),
     number("waiting", "Waiting", (row) => (row.waiting ? jobs(row, "waiting", count(row.waiting)) : "0")),
     number("chipHours", "Chip-hours", (row) => figure(row.chipHours)),
-    number("cost", "Cost", (row) => cents(row.cost)),
+    number("cost", "Cost", (row) => (row.isPartlyPriced ? named(cents(row.cost), "Some hours had no price") : cents(row.cost))),
   ];
   return sortedTable(columns.filter(Boolean), users, { keyOf: (row) => row.key, redraw });
 }

@@ -65,9 +65,10 @@ async function load(scope, by, page_token) {
 }
 
 /** With the columns of the `myriad` command's files, in their order. */
-function saveSheet(name, { month, monthly }, fields, namedBy, rows) {
+function saveSheet(name, { month, from_unix_s, monthly }, fields, namedBy, rows) {
   const header = [...(monthly ? ["month"] : []), "tenant", ...(namedBy ?? []), ...fields];
-  downloadCsv(`${name}-${month || "to-date"}.csv`, header, rows.map((row) => header.map((field) => row[field])));
+  const period = from_unix_s ? `since-${new Date(1000 * from_unix_s).toISOString().slice(0, 10)}` : month || "to-date";
+  downloadCsv(`${name}-${period}.csv`, header, rows.map((row) => header.map((field) => row[field])));
 }
 
 async function saveBill(scope, by) {
