@@ -22,8 +22,7 @@ def made(live):
     """An ended job's id and its folder, which tests fill as its program would have."""
     with live.client() as client:
         job = client.wait(client.submit({"kind": "command", "command": "touch first"}).id)
-    (first,) = live.home.root.rglob(f"*{job.id}/**/first")
-    return job.id, first.parent
+    return job.id, live.home.jobs_folder / "work" / job.id
 
 
 @pytest.fixture
