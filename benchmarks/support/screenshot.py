@@ -44,8 +44,7 @@ def take(inputs: Inputs, file: Path) -> None:
     with running(inputs, cluster, "--speed=60", "--tray-actors=2") as (server, client):
         fill(client)
         with overview(chromium(inputs), client.cluster().http_url, token_of(server), "Job") as page:
-            height = page.evaluate("document.documentElement.scrollHeight")
-            page.set_viewport_size({"width": 1440, "height": height})
+            page.set_viewport_size({"width": 1440, "height": 810})  # Down to the end of the map.
             page.screenshot(path=file)
 
 
