@@ -1,5 +1,8 @@
 """What changes a running job's progress and speed, while its state stays as it is."""
 
+from collections.abc import Mapping
+from math import isfinite
+
 from myriad_kernel.core.lifecycle import Lifecycle
 from myriad_kernel.core.lost_time import lost_time
 from myriad_kernel.core.progress import ProgressRate
@@ -11,9 +14,11 @@ from myriad_kernel.core.uplinks import running_traffic, shares_of
 
 
 def measure(jobs: Lifecycle, job: JobRecord, report: Measured, now_s: float) -> None:
-    step, values = report.step, report.values
+    step, values = report.step, _finite(report.values)
     is_late = report.keeps_later and step < (job.measured_step or 0)
-    job.metrics = {**values, **job.metrics} if is_late else {**job.metrics, **values}
+    # A figure that has diverged loses its last value, which could pass for the job's result.
+    latest = {**values, **job.metrics} if is_late else {**job.metrics, **report.values}
+    job.metrics = _finite(latest)
     job.measured_step = job.measured_step if is_late else step
     is_curve_ahead = report.keeps_later and job.losses and step < job.losses[-1][0]
     if "loss" in values and not is_curve_ahead:
@@ -21,6 +26,10 @@ def measure(jobs: Lifecycle, job: JobRecord, report: Measured, now_s: float) -> 
     job.running.pace = ProgressRate(now_s, min(max(report.progress, 0.0), 1.0), None)
     jobs.writes.metrics.append((job.number, step, values, report.keeps_later))
     jobs.touch(job)
+
+
+def _finite(figures: Mapping[str, float]) -> dict[str, float]:
+    return {name: value for name, value in figures.items() if isfinite(value)}
 
 
 def observe(jobs: Lifecycle, job: JobRecord, speed: float, since_s: float) -> None:

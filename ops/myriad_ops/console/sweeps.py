@@ -113,7 +113,6 @@ def _job(
         "is_settled": job.is_settled,
         "reason": redact(controller, job.reason, caller)[:_LONGEST_REASON],
         "step": job.measured_step,
-        "loss_step": job.losses[-1][0] if job.losses else None,
         "took_s": job.took_s,
         "metrics": dict(job.metrics),
     }

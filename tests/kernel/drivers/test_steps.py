@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import os
 import random
 import subprocess
@@ -69,8 +70,8 @@ def read_file(folder, *writes):
         b'{"step": 6, "lo' + LINE,
         b'{"step": "7", "loss": "2.5"},',
         b'  {"loss": 2.5, "step": 7.0, "note": "x", "ok": true, "more": {"a": 1}}',
-        b'{"step": 7, "loss": 2.5, "grad": NaN, "big": 1e999, "\\u001b[2J": 1, "rank": -1}',
-        b'{"step": 7, "loss": 2.5, "step_s": -1, "steps": 0, "huge": 1' + b"0" * 400 + b"}",
+        b'{"step": 7, "loss": 2.5, "unix_s": NaN, "compute_s": 1e999, "\\u001b[2J": 1, "rank": -1}',
+        b'{"step": 7, "loss": 2.5, "step_s": -1, "steps": 0, "rank": 1' + b"0" * 400 + b"}",
     ],
 )
 def test_an_untidy_line_means_the_same(line):
@@ -115,7 +116,14 @@ def test_torn_huge_and_wrong_lines_cost_only_themselves(tmp_path):
 
 def test_a_loss_that_diverges_is_mentioned_once(tmp_path):
     note, *lines = read_file(tmp_path, b'{"step": 1, "loss":NaN}\r{"step": 2, "loss": NaN}\r')
-    assert "step 1 is not finite" in note.text and lines == [StepLine(1), StepLine(2)]
+    assert "step 1 is not finite" in note.text
+    assert lines == [StepLine(step, {"loss": math.nan}) for step in (1, 2)]
+
+
+@pytest.mark.parametrize("fields", ["lm loss: NAN |", "number of nan iterations:   1 |"])
+def test_megatrons_loss_can_diverge_too(fields):
+    log = f" iteration 3/ 9 | elapsed time per iteration (ms): 5.0 | {fields}"
+    assert [line.figures for line in steps_in(log, 9.0)] == [{"loss": math.nan}]
 
 
 def test_a_line_is_timed_by_when_it_was_written_and_a_vast_file_by_its_end(tmp_path):
@@ -135,7 +143,7 @@ def test_report_writes_such_lines_and_is_harmless_and_light(tmp_path, monkeypatc
     myriad.report(1, loss=1)
     monkeypatch.setenv("MYRIAD_REPORT_FILE", str(path := tmp_path / "steps"))
     monkeypatch.setenv("RANK", "3")
-    myriad.report(step=7, loss=2.5, note="x", none=None, nan=float("nan"), checkpoint=True)
+    myriad.report(step=7, loss=2.5, note="x", none=None, checkpoint=True)
     line = read_line(path.read_bytes())
     assert replace(line, unix_s=None) == StepLine(7, {"loss": 2.5}, rank=3, checkpoint=True)
     assert json.loads(path.read_bytes())["unix_s"] == line.unix_s > 0

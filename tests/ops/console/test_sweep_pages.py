@@ -39,11 +39,14 @@ def test_a_sweeps_jobs_stand_side_by_side_and_sort_by_value(admin, visit):
     tab.shows("There is no sweep")
 
 
-def test_a_job_that_diverged_says_how_old_its_loss_is(admin, visit):
-    lines = r"{\"step\": 1, \"loss\": 1}\n{\"step\": 2, \"loss\": $LAST, \"rate\": 1}\n"
+def test_a_job_that_diverged_has_no_loss_to_pass_for_the_best(admin, visit):
+    lines = r"{\"step\": 1, \"loss\": 1}\n{\"step\": 2, \"loss\": $LAST}\n"
     spec = {"kind": "command", "command": f'printf "{lines}" >> $MYRIAD_REPORT_FILE'}
-    jobs = admin.submit(spec | {"sweep": {"LAST": ["2", "NaN"]}})
-    expect(visit(f"jobs/{jobs[0].sweep}").column("loss")).to_have_text(["2", "1None since step 1"])
+    sweep = admin.submit(spec | {"sweep": {"LAST": ["2", "NaN"]}})[0].sweep
+    steady, diverged = admin.wait_all(sweep)
+    assert (steady.metrics, diverged.metrics, diverged.measured_step) == ({"loss": 2}, {}, 2)
+    assert [each.values for each in admin.metrics(diverged.id)] == [{"loss": 1}]
+    expect(visit(f"jobs/{sweep}").column("loss")).to_have_text(["2", "–"])
 
 
 def test_a_sweep_that_waits_is_followed_and_cancelled_with_what_waits_for_it(admin, visit):

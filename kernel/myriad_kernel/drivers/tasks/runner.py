@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from math import isfinite
 from pathlib import Path
 from typing import Any
 
@@ -180,8 +179,8 @@ class TaskRunner:
     def measured(
         self, step: int, values: Mapping[str, float], progress: float, *, keeps_later: bool = False
     ) -> None:
-        finite = {name: float(value) for name, value in values.items() if isfinite(value)}
-        self._listener.handle(w.Measured(self.epoch, step, finite, progress, keeps_later))
+        figures = {name: float(value) for name, value in values.items()}
+        self._listener.handle(w.Measured(self.epoch, step, figures, progress, keeps_later))
 
     def paced(self, pace: Pace) -> None:
         self._listener.handle(w.Paced(self.epoch, pace))

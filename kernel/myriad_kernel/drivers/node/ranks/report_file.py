@@ -1,6 +1,7 @@
 """Follows one rank's report file on its node, and notes whether a silent program is working."""
 
 import asyncio
+import math
 import os
 import re
 import stat
@@ -25,7 +26,6 @@ _MOST_UNREAD_ITEMS, _MOST_ITEMS_AT_ONCE = 50_000, 2_000
 _MOST_COMPLAINTS = 3
 # Between two objects that were written with no line break. No valid JSON holds this.
 _JOINT = re.compile(rb'\}(?=\{"\w)')
-_NOT_FINITE = re.compile(rb'": *"?-?(nan|inf|infinity)"? *[,}]', re.IGNORECASE)
 _PROBE_WALL_S = 30.0
 # An idle torchrun polls its workers, and a progress bar redraws itself. Work takes far more.
 _BUSY_CORES, _BUSY_BYTES_PER_S = 0.05, 10_000
@@ -144,7 +144,7 @@ class ReportFile:
                 continue
             if index == len(lines) and line.unix_s is None:
                 line = replace(line, unix_s=written_unix_s)
-            if not self._has_diverged and _NOT_FINITE.search(text):
+            if not self._has_diverged and any(map(math.isnan, line.figures.values())):
                 self._has_diverged = True
                 note = f"A figure of step {line.step} is not finite. All such are left out."
                 self._items.add([Complaint(note)])

@@ -1,6 +1,7 @@
 """The lines of a report file, such as `{"step": 7, "loss": 2.31}`."""
 
 import json
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,7 +10,7 @@ MOST_FIGURES = 64
 _LONGEST_NAME = 64
 _LARGEST_COUNT = 10**15
 # Differences of figures must stay finite too.
-LARGEST_FIGURE = 1e300
+_LARGEST_FIGURE = 1e300
 _SHORTEST_STEP_S, _LONGEST_STEP_S = 1e-9, 1e7
 _DECODER = json.JSONDecoder()
 _FLAGS = ("checkpoint", "pause")
@@ -23,6 +24,7 @@ class StepLine:
     """What a program has said at one moment. Only a pause or a checkpoint needs no step."""
 
     step: int | None = None
+    # NaN stands for any that is not finite.
     figures: Mapping[str, float] = field(default_factory=dict)
     # How many steps the whole job has.
     steps: int | None = None
@@ -50,10 +52,14 @@ def read_line(line: bytes) -> StepLine:
         name: number for name, value in fields.items() if (number := _number(value)) is not None
     }
     times = {name: s for name in _TIMES if is_step_time(s := numbers.pop(name, 0.0))}
-    unix_s = numbers.pop("unix_s", None)
+    unix_s = None if math.isnan(stamp := numbers.pop("unix_s", math.nan)) else stamp
     names = [name for name in numbers if 0 < len(name) <= _LONGEST_NAME and name.isprintable()]
     known: dict[str, Any] = {**counts, **times, **flags, "unix_s": unix_s}
     return StepLine(figures={name: numbers[name] for name in names[:MOST_FIGURES]}, **known)
+
+
+def as_figure(number: float) -> float:
+    return number if abs(number) < _LARGEST_FIGURE else math.nan
 
 
 def is_step_time(seconds: float) -> bool:
@@ -77,10 +83,11 @@ def _number(value: object) -> float | None:
     if isinstance(value, bool) or not isinstance(value, int | float | str):
         return None
     try:
-        number = float(value)
-    except (ValueError, OverflowError):
+        return as_figure(float(value))
+    except OverflowError:
+        return math.nan
+    except ValueError:
         return None
-    return number if abs(number) < LARGEST_FIGURE else None
 
 
 def _count(value: object, least: int) -> int | None:

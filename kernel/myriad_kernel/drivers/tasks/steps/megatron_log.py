@@ -1,13 +1,14 @@
 """Steps, losses and checkpoints in the log of Megatron-LM, which then needs no change."""
 
+import math
 import re
 from collections.abc import Iterator
 
-from myriad_kernel.drivers.node.ranks.step_lines import LARGEST_FIGURE, StepLine, is_step_time
+from myriad_kernel.drivers.node.ranks.step_lines import StepLine, as_figure, is_step_time
 
 # As `training_log`, `evaluate_and_print_results` and `save_checkpoint` write them.
 _STEP = re.compile(r"\biteration +(\d{1,15})/ *(\d{1,15}) \|")
-_FIELD = re.compile(r"\| ([a-z ()]{1,40}): +([0-9.eE+-]{1,30}) (?=\|)")
+_FIELD = re.compile(r"\| ([a-z ()]{1,40}): +([0-9.eE+-]{1,30}|-?(?i:nan|inf)) (?=\|)")
 _VALIDATED = re.compile(r"validation loss at iteration (\d{1,15}) \|")
 _SAVING = re.compile(r"saving checkpoint at iteration +\d")
 _SAVED = re.compile(r"successfully saved checkpoint (?:from|at) iteration +(\d{1,15})\b")
@@ -41,11 +42,13 @@ def _fields(line: str) -> dict[str, float]:
     fields = {}
     for name, text in _FIELD.findall(line):
         try:
-            fields[name] = float(text)
+            fields[name] = as_figure(float(text))
         except ValueError:
             continue
-    return {name: value for name, value in fields.items() if abs(value) < LARGEST_FIGURE}
+    return fields
 
 
 def _figures(fields: dict[str, float]) -> dict[str, float]:
+    if fields.get("number of nan iterations"):  # With nothing but those, it prints no loss.
+        fields = {"lm loss": math.nan} | fields
     return {ours: fields[theirs] for theirs, ours in _FIGURES.items() if theirs in fields}

@@ -9,7 +9,7 @@ import { href } from "../core/place.js";
 import { session } from "../core/session.js";
 import { SERIES } from "../map/job-colours.js";
 import { lineChart } from "../ui/line-chart.js";
-import { card, facts, heading, isOpen, jobLink, jobLinks, JOB_STATES, named, stateCounts, status } from "../ui/parts.js";
+import { card, facts, heading, isOpen, jobLink, jobLinks, JOB_STATES, stateCounts, status } from "../ui/parts.js";
 import { sorted, sortedTable } from "../ui/sorted-table.js";
 import { cancelButton } from "./job-cancelling.js";
 
@@ -58,11 +58,6 @@ const metricNames = (jobs) => [...new Set(jobs.flatMap((job) => Object.keys(job.
 /** As text, 1e-3 would come after 0.1. */
 const numberOrText = (text) => (text.trim() && Number.isFinite(+text) ? +text : text);
 
-/** A job that has diverged keeps its last finite loss, which could pass for the best result. */
-function lossOf({ metrics, loss_step, step }) {
-  return loss_step != null && loss_step < step ? named(metric(metrics.loss), `None since step ${count(loss_step)}`) : metric(metrics.loss);
-}
-
 function columnsOf(jobs) {
   const variable = (name) => ({
     key: `variable:${name}`,
@@ -70,7 +65,7 @@ function columnsOf(jobs) {
     value: (job) => numberOrText(job.variables[name]),
     cell: (job) => h("code.value", { title: job.variables[name].slice(0, LONGEST_VALUE) }, job.variables[name].slice(0, LONGEST_VALUE)),
   });
-  const measured = (name) => ({ key: `metric:${name}`, label: name, kind: "number", value: (job) => own(job.metrics, name), cell: (job) => (name === "loss" ? lossOf(job) : metric(own(job.metrics, name))) });
+  const measured = (name) => ({ key: `metric:${name}`, label: name, kind: "number", value: (job) => own(job.metrics, name), cell: (job) => metric(own(job.metrics, name)) });
   const hasNote = (job) => job.reason !== "" && job.state !== "succeeded";
   return [
     { key: "job", label: "Job", value: (job) => job.number, cell: (job) => jobLink(job.id) },
