@@ -151,11 +151,19 @@ class Gate:
         self._holders[hashed].revoke()
 
     def has_left(self, tenant: str, user: str) -> bool:
-        """Whether the user's tokens are all revoked. One that has only expired does not count."""
+        """Whether the user's tokens are all revoked. One that has only expired does not count.
+
+        A removed tenant's tokens count everywhere, since its apps may be recovered into any other.
+        """
+
+        def counts(caller: Caller) -> bool:
+            is_removed = self._tenants is not None and caller.tenant not in self._tenants
+            return caller.may_see(tenant) or (is_removed and bool(user))
+
         theirs = [
             holder.is_revoked
             for holder in self._holders.values()
-            if (caller := holder.caller).token_id and caller.user == user and caller.may_see(tenant)
+            if (caller := holder.caller).token_id and caller.user == user and counts(caller)
         ]
         return bool(theirs) and all(theirs)
 

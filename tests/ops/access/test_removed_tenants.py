@@ -163,6 +163,9 @@ def test_a_new_tenant_of_the_name_has_nothing_and_an_admin_recovers_it_all(
         assert heir.chat("desk", "Hi").text and provider.heard[-1][1] == "Bearer key-1"
         assert HUSH in heir.knowledge.search("notes", "says")[0].text
         assert heir.apps.get_run(busy.id).state == "cancelled"
+        with pytest.raises(myriad.MyriadError, match=f"acts for {HUSH}, whose tokens are all"):
+            heir.apps.run("asking", text="x")
+        admin.tokens.create("heirs", "user", user=HUSH)
         assert heir.apps.wait(heir.apps.approve(old.run.id).id).state == "succeeded"
     assert SecretStore(server.home.secrets_folder).read("heirs", "KEY") == HUSH
     assert SecretStore(server.home.secrets_folder).read("heirs", "OWN", user=HUSH) == HUSH
