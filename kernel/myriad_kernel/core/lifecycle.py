@@ -275,6 +275,7 @@ class Lifecycle:
             self.state.jobs_with_tasks.pop(job.number, None)
             self.state.serving_jobs.get(job.tenant, {}).pop(job.number, None)
             self.state.backoffs.pop(job.number, None)
+            self.state.unsaved_at_stop.pop(job.number, None)
             if successor := self.state.dependencies.next_in_turn(job):
                 self.unseen[successor.number] = successor
 
@@ -354,7 +355,10 @@ class Lifecycle:
         attempt, progress = job.running, job.progress_at(now_s)
         job.lost = lost_time(job, now_s)
         if job.tasks.reports_progress:
-            repeated_s = job.unsaved_s(now_s) if job.state is JobState.RUNNING else 0.0
+            if job.state is not JobState.RUNNING:
+                return
+            repeated_s, epochs = job.unsaved_s(now_s), tuple(it.epoch for it in attempt.leases)
+            self.state.unsaved_at_stop[job.number] = epochs, repeated_s
         else:
             job.saved_progress = attempt.checkpoint(progress, keeps_chips)
             work_s = (attempt.planned_s or 0.0) * attempt.step_factor

@@ -56,6 +56,11 @@ def charge(lost: LostTime, cause: str, seconds: float) -> None:
         lost.by_cause_s[cause] = lost.by_cause_s.get(cause, 0.0) + seconds
 
 
+def refund(lost: LostTime, cause: str, seconds: float) -> None:
+    if seconds:
+        charge(lost, cause, lost.by_cause_s.pop(cause, 0.0) - seconds)
+
+
 def effective_time(accounts: Iterable[tuple[LostTime, int]]) -> float:
     """One less lost over elapsed, with each account weighted by its job's chips."""
     lost_s = elapsed_s = 0.0

@@ -98,6 +98,8 @@ class ClusterState:
         self._host_held: dict[tuple[str, bool], Resources] = {}
         # Serving jobs whose replicas fail to load: when each may try again, and why not before.
         self.backoffs: dict[int, tuple[float, Refusal]] = {}
+        # By job, for its latest stop: the leases, and the work that was charged as lost.
+        self.unsaved_at_stop: dict[int, tuple[tuple[int, ...], float]] = {}
         self.hold_chips = {hold.number: self.chips_under(hold) for hold in self.holds.values()}
         for job in self.jobs.values():
             for lease in job.open_leases:

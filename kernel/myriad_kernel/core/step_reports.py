@@ -6,6 +6,7 @@ from myriad.resources import EventType
 from myriad.units import name_ranges
 from myriad_kernel.core.leases import Lease
 from myriad_kernel.core.lifecycle import Lifecycle
+from myriad_kernel.core.lost_time import refund
 from myriad_kernel.core.observations import Observation
 from myriad_kernel.core.progress import ProgressRate
 from myriad_kernel.core.records import JobRecord
@@ -48,6 +49,21 @@ def note_pace(jobs: Lifecycle, job: JobRecord, lease: Lease, pace: Pace, now_s: 
         _foresee_end(jobs, steps, now_s)
         _name_slow_tray(jobs, job, lease, steps, now_s)
         _observe(jobs, job, lease, steps)
+    jobs.touch(job)
+
+
+def note_saved_in_grace(jobs: Lifecycle, epoch: int, pace: Pace) -> None:
+    """The stop charged its unsaved work as lost. By now, the job may have another lease."""
+    stops = jobs.state.unsaved_at_stop
+    number = next((number for number, (epochs, _) in stops.items() if epoch in epochs), None)
+    if number is None or pace.saved_step is None or (job := jobs.state.jobs[number]).state.ended:
+        return
+    if job.steps and (job.steps.epoch, job.steps.pace.saved_step) == (epoch, pace.saved_step):
+        return
+    epochs, unsaved_s = stops[number]
+    refund(job.lost, "repeated_work", unsaved_s)
+    stops[number] = epochs, 0.0
+    job.saved_progress, job.measured_step = pace.share_of(pace.saved_step), pace.step
     jobs.touch(job)
 
 

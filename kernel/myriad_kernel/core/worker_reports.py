@@ -12,7 +12,7 @@ from myriad_kernel.core.lifecycle import Lifecycle
 from myriad_kernel.core.lost_time import charge, lost_time, note_reloaded
 from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.revisions import note_loaded
-from myriad_kernel.core.step_reports import note_pace
+from myriad_kernel.core.step_reports import note_pace, note_saved_in_grace
 
 # Workers that die this often, with nothing achieved in between, will not do better next time.
 _MOST_CRASHES = 3
@@ -21,6 +21,8 @@ _FIRST_BACKOFF_WALL_S, _LONGEST_BACKOFF_WALL_S = 2.0, 300.0
 
 def handle_task_report(jobs: Lifecycle, report: w.Report, now_s: float) -> None:
     """A report that comes again finds its lease stopped, and changes nothing."""
+    if isinstance(report, w.Paced) and not jobs.state.working_under(report.epoch):
+        note_saved_in_grace(jobs, report.epoch, report.pace)
     job = jobs.state.holder_of.get(report.epoch)
     if job is None or job.state.ended:
         return

@@ -3,7 +3,7 @@
 import json
 import time
 
-from tests.ops.server.commands import output, run
+from tests.ops.server.commands import output, run, started
 from tests.real_training import small_gpt
 from tests.servers import eventually, myriad
 
@@ -45,6 +45,15 @@ def test_a_planned_program_gets_its_layout_and_shows_its_pace_in_real_time(admin
     shown = myriad(server.home.root, "job", job_id).stdout
     assert "2s measured" in shown and "99 █" in shown and "cluster time" not in shown
     assert json.loads(myriad(server.home.root, "observations", "--json").stdout)["runs"] == []
+
+
+def test_a_checkpoint_on_sigterm_counts(admin):
+    save = """save() { say '{"step": 5, "steps": 10, "checkpoint": true}'; exit; }"""
+    job = started(admin, f"{SAY}{save}; trap save TERM")
+    admin.requeue(job.id)
+    job = eventually(lambda: (now := admin.job(job.id)).measured_step == 5 and now)
+    assert "repeated_work" not in job.lost_s
+    admin.cancel(job.id)
 
 
 def test_megatrons_log_is_read_to_its_last_line(admin):

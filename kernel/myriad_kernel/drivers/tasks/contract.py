@@ -68,6 +68,9 @@ class Program(Protocol):
     async def reports(self, done: int) -> tuple[Sequence[Item], int]:
         """What its report file says past `done`, and the next position. Empty after its end."""
 
+    def read_once_stopped(self, done: int, reader: Callable[[Sequence[Item]], None]) -> None:
+        """`reader` is given what is reported past `done`, when its grace period is over."""
+
     async def service(self, method: str, *arguments: object) -> Any:
         """Call a method of its `ServiceCalls`, once it has started. None if it could not."""
 

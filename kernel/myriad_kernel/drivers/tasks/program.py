@@ -40,6 +40,7 @@ class AgentProgram:
         self._relay: Relay | None = None
         self._stopping: asyncio.Task[None] | None = None
         self._stops: dict[float, asyncio.Task[None]] = {}
+        self._last_reader: tuple[int, Callable[[Sequence[Item]], None]] | None = None
 
     async def open(
         self, allocation: Allocation, secrets: set[str], write: Callable[[str], None]
@@ -72,6 +73,9 @@ class AgentProgram:
     async def reports(self, done: int) -> tuple[Sequence[Item], int]:
         items, done = await self.ask("reports", done)
         return items, done
+
+    def read_once_stopped(self, done: int, reader: Callable[[Sequence[Item]], None]) -> None:
+        self._last_reader = done, reader
 
     async def service(self, method: str, *arguments: object) -> Any:
         return await self.ask("service", method, *arguments)
@@ -118,5 +122,14 @@ class AgentProgram:
         await stopping
         if self._relay:
             await self._relay.finish()
+        if self._last_reader:
+            await self._read_rest(*self._last_reader)
         with suppress(NodeLost, MyriadError):
             await self._node.ask("forget", self._id)
+
+    async def _read_rest(self, done: int, reader: Callable[[Sequence[Item]], None]) -> None:
+        with suppress(WorkerLost, MyriadError, TimeoutError):
+            async with asyncio.timeout(FLUSH_WALL_S):
+                while (read := await self.reports(done))[0]:
+                    items, done = read
+                    reader(items)

@@ -4,6 +4,7 @@ import pytest
 
 from myriad_kernel.core import task_messages as w
 from myriad_kernel.core.revisions import rollback_target
+from myriad_kernel.core.steps import Pace
 from tests.builders import Hosted
 
 
@@ -60,6 +61,25 @@ def test_loading_a_model_again_is_lost_time_and_the_first_load_is_not(stop):
     report(70, w.Finished, "tuned@1")
     assert job.lost.by_cause_s == {"repeated_work": 3, "restart": 7}
     assert job.lost.elapsed_s == 100
+
+
+@pytest.mark.parametrize("stop", ["crash", "preemption"])
+@pytest.mark.parametrize(("saved_step", "repeated_s"), [(10, 30), (40, 0)])
+def test_a_checkpoint_in_the_grace_period_saves_the_work(stop, saved_step, repeated_s):
+    host = Hosted()
+    job = host.submit(cpus=4)
+    epoch = job.working_leases[0].epoch
+    host.kernel.handle(w.Paced(epoch, Pace(10, 100, 10)), host.now_s)
+    host.now_s += 30
+    if stop == "crash":
+        host.kernel.handle(w.Failed(epoch, "its worker died.", True), host.now_s)
+        host.settle()
+    else:
+        host.submit(priority=1)
+    for _ in range(2):
+        host.kernel.handle(w.Paced(epoch, Pace(40, 100, saved_step)), host.now_s)
+    assert job.lost.by_cause_s.get("repeated_work", 0) == repeated_s
+    assert job.saved_progress == saved_step / 100
 
 
 def test_nobody_is_evicted_if_that_would_not_make_room():

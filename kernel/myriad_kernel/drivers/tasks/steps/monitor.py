@@ -3,12 +3,13 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 
 from myriad.specs.real_jobs import CommandSpec
 from myriad_kernel.core.steps import Pace
 from myriad_kernel.core.tasks import tasks_of
 from myriad_kernel.drivers.node.launch import Ending, Launch
-from myriad_kernel.drivers.node.ranks.report_file import Complaint
+from myriad_kernel.drivers.node.ranks.report_file import Complaint, Item
 from myriad_kernel.drivers.node.ranks.step_lines import StepLine
 from myriad_kernel.drivers.tasks.contract import Assignment, Program, WorkerLost
 from myriad_kernel.drivers.tasks.steps.megatron_log import steps_in
@@ -27,21 +28,26 @@ class StepMonitor:
         has_stepped = assignment.measured_step is not None
         self._watchdog = Watchdog(assignment.spec.step_timeout, has_stepped, time.monotonic())
         self._told: Pace | None = None
-        self._has_news = self._is_over = False
+        self._has_news = self._is_over = self._has_hung = False
         assignment.watch_output(self._read_output)
 
     async def run_rank(
         self, rank: int, program: Program, prepare: Callable[[], Awaitable[Launch]]
     ) -> Ending:
         """As `Program.run`, but it returns only once all that the rank has reported is read."""
-        async with asyncio.TaskGroup() as group:
-            running, done = group.create_task(program.run(prepare)), 0
-            while (read := await program.reports(done))[0]:
-                items, done = read
-                for complaint in (item for item in items if isinstance(item, Complaint)):
-                    self._assignment.log(f"[{complaint.text}]")
-                self._add(rank, [item for item in items if isinstance(item, StepLine)])
-                await asyncio.wait([running], timeout=_READ_WALL_S)
+        done = 0
+        try:
+            async with asyncio.TaskGroup() as group:
+                running = group.create_task(program.run(prepare))
+                while (read := await program.reports(done))[0]:
+                    items, done = read
+                    self._read_reports(rank, items)
+                    await asyncio.wait([running], timeout=_READ_WALL_S)
+        except asyncio.CancelledError:
+            # It may save on SIGTERM. That makes up for nothing of the time that it has hung.
+            if not self._has_hung:
+                program.read_once_stopped(done, partial(self._read_reports, rank))
+            raise
         self._report()
         return running.result()
 
@@ -53,6 +59,7 @@ class StepMonitor:
                 self._report()
                 if verdict := self._watchdog.verdict(self._steps, time.monotonic()):
                     self._assignment.log(f"[Stopping the program, since {verdict}]")
+                    self._has_hung = True
                     raise WorkerLost(verdict)
         finally:
             self._is_over = True
@@ -66,6 +73,13 @@ class StepMonitor:
         if pace != self._told:
             self._assignment.paced(pace)
         self._told, self._has_news = pace, False
+
+    def _read_reports(self, rank: int, items: Sequence[Item]) -> None:
+        for complaint in (item for item in items if isinstance(item, Complaint)):
+            self._assignment.log(f"[{complaint.text}]")
+        self._add(rank, [item for item in items if isinstance(item, StepLine)])
+        if self._is_over:
+            self._report()
 
     def _read_output(self, rank: int, output: str) -> None:
         self._add(rank, list(steps_in(output, time.time())))
