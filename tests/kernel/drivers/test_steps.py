@@ -133,7 +133,9 @@ def test_a_line_is_timed_by_when_it_was_written_and_a_vast_file_by_its_end(tmp_p
             file.write(b'\n{"step": 1}\n{"step": 2}\n')
         os.utime(path, (5, 5))
 
-    assert read_file(tmp_path, write) == [StepLine(1), StepLine(2, unix_s=5)]
+    note, *lines = read_file(tmp_path, write)
+    assert lines == [StepLine(1), StepLine(2, unix_s=5)]
+    assert "(1.1 TB) of the report file was skipped" in note.text
 
 
 def test_report_writes_such_lines_and_is_harmless_and_light(tmp_path, monkeypatch):

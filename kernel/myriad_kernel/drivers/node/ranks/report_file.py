@@ -13,6 +13,7 @@ from pathlib import Path
 
 import psutil
 
+from myriad.units import format_bytes
 from myriad_kernel.drivers.node.ranks.backlog import Backlog
 from myriad_kernel.drivers.node.ranks.step_lines import StepLine, read_line
 
@@ -109,6 +110,8 @@ class ReportFile:
         if status.st_size < self._offset:  # It was opened to write, not to append.
             self._offset, self._unfinished = 0, b""
         if status.st_size > self._offset + _MOST_BEHIND_BYTES:
+            skipped = format_bytes(status.st_size - _CHUNK_BYTES - self._offset)
+            self._complain("it grew faster than it could be read", f"A part ({skipped})")
             self._offset, self._unfinished = status.st_size - _CHUNK_BYTES, None
         while (wanted := min(status.st_size - self._offset, _CHUNK_BYTES)) and (
             data := os.pread(self._descriptor, wanted, self._offset)
@@ -152,11 +155,11 @@ class ReportFile:
             self._items.add([line])
         self._items.keep_last(_MOST_UNREAD_ITEMS)
 
-    def _complain(self, problem: str) -> None:
+    def _complain(self, problem: str, part: str = "A line") -> None:
         self._complaints += 1
         if self._complaints <= _MOST_COMPLAINTS:
             more = " Later ones go unmentioned." * (self._complaints == _MOST_COMPLAINTS)
-            self._items.add([Complaint(f"A line of the report file was skipped: {problem}.{more}")])
+            self._items.add([Complaint(f"{part} of the report file was skipped: {problem}.{more}")])
 
     async def _probe(self, pid: int) -> None:
         before: Usage | None = None
