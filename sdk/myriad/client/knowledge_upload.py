@@ -3,7 +3,6 @@
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -232,8 +231,11 @@ class _Upload:
         """A provider's limit on requests, or a full queue, is waited out."""
         call = calls.embed(self._base, self._tenant, name).within(_CALL_S)
         for pause_s in _PAUSES_S:
-            with suppress(Overloaded):
+            try:
                 return self._sender.send(call)
+            except Overloaded as error:
+                if error.reason == "STORAGE_QUOTA":
+                    raise
             time.sleep(pause_s)
         return self._sender.send(call)
 

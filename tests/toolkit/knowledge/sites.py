@@ -1,6 +1,7 @@
 """The knowledge service behind real gRPC and a real gate, beside a gateway that tests script."""
 
 import asyncio
+import math
 import re
 import threading
 import zlib
@@ -8,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from myriad import Client
-from myriad.errors import NotFound
+from myriad.errors import NotFound, Overloaded
 from myriad.resources import Role
 from myriad.specs.loading import load_cluster
 from myriad.v1 import inference_pb2 as pb
@@ -68,6 +69,11 @@ class Site:
     gateway: Gateway
     gate: Gate
     address: str = ""
+    room_bytes: float = math.inf
+
+    def require_storage(self, tenant, more_bytes):
+        if more_bytes > self.room_bytes:
+            raise Overloaded("Raise its `storage`.", "STORAGE_QUOTA")
 
     def client(self, tenant="default", role="user"):
         self.gate.grant(token := f"{tenant}-{role}", Caller(role, tenant, Role(role)))
@@ -83,7 +89,7 @@ def running(folder, limits=None):
         server = RpcServer("127.0.0.1", 0, site.gate)
         site.address = server.address
         tenancy = Tenancy(site.gate, server.address, lambda: cluster)
-        service = KnowledgeService(folder, tenancy, lambda tenant, more_bytes: None, limits)
+        service = KnowledgeService(folder, tenancy, site.require_storage, limits)
         await server.start([service, site.gateway])
         background = asyncio.create_task(service.run())
         started.set()

@@ -193,3 +193,14 @@ def test_the_cache_reads_only_changed_blocks_and_keeps_within_its_size(tmp_path)
     small = BlockCache(before[1].size_bytes)
     assert sum(len(block.ids) for block in blocks(small)) == 2 * base_file.BLOCK_PASSAGES + 1
     assert small._held.currsize <= before[1].size_bytes
+
+
+def test_vectors_are_refused_once_the_storage_is_full(knowledge, site, docs, monkeypatch):
+    knowledge.add("kb", docs, vectors=False)
+    with monkeypatch.context() as patch, pytest.raises(Overloaded, match="its `storage`"):
+        patch.setattr(site, "room_bytes", 10)
+        knowledge.add("kb", docs, embedder="bag")
+    assert sum("tyres" in text for _, text in site.gateway.heard) == 1, "it was asked again"
+    assert knowledge.get("kb").embedded_passages == 0
+    knowledge.add("kb", docs, embedder="bag")
+    assert knowledge.get("kb").embedded_passages == len(FILES)

@@ -41,6 +41,7 @@ class KnowledgeService:
         apps_using: Callable[[str, str], Sequence[str]] = lambda tenant, base: (),
     ) -> None:
         self._tenancy, self._apps_using = tenancy, apps_using
+        self._require_storage = require_storage
         self._store, self._uploads = BaseStore(folder), Uploads(folder / "uploads")
         self._indexer = Indexer(limits or ReadingLimits())
         self._ingester = Ingester(self._indexer, self._uploads, require_storage)
@@ -132,7 +133,7 @@ class KnowledgeService:
         self, request: pb.EmbedPassagesRequest, caller: Caller
     ) -> pb.EmbedPassagesResponse:
         base = self._base(request, caller)
-        count = await embed_some(base, self._vectors, request.embedder)
+        count = await embed_some(base, self._vectors, request.embedder, self._require_storage)
         reply = {"knowledge_base": self._with_apps(await base.described()), "embedded": count}
         return to_message(pb.EmbedPassagesResponse, reply)
 

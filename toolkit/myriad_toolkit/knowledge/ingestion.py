@@ -90,7 +90,9 @@ class Ingester:
         )
 
 
-async def embed_some(base: Base, vectors: Vectors, name: str) -> int:
+async def embed_some(
+    base: Base, vectors: Vectors, name: str, require_storage: RequireStorage
+) -> int:
     """Returns how many passages it gave a vector."""
     embedder = await base.read(BaseFile.embedder)
     if name and (named := await vectors.identify(base.tenant, name, embedder)) != embedder:
@@ -104,6 +106,7 @@ async def embed_some(base: Base, vectors: Vectors, name: str) -> int:
         if not texts:
             break
         made = await _embedded(base, vectors, embedder, texts)
+        require_storage(base.tenant, sum(map(len, made.values())))
         count += await base.write(partial(_store, embedder, made))
     return count
 
