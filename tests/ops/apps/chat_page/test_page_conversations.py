@@ -70,6 +70,17 @@ def test_a_lost_connection_is_made_again_and_the_question_runs_once(page, parrot
     assert len(model.heard) == 1
 
 
+def test_a_refusal_for_want_of_storage_is_shown_and_not_retried(page, parrot, model):
+    page.goto(parrot.url)
+    error = {"message": "This app has no room to store another run.", "code": "storage_quota"}
+    page.route("**/runs", lambda route: route.fulfill(status=429, json={"error": error}), times=1)
+
+    say(page, "hi")
+
+    expect(page.locator(".turn")).to_contain_text(error["message"])
+    assert not model.heard
+
+
 def test_a_link_without_its_key_or_with_an_old_one_says_so(admin, page):
     deployed = admin.apps.deploy(app("relinked", {"description": "Private."}))
     page.goto(deployed.url)

@@ -4,16 +4,18 @@ import { parse } from "./json.js";
 
 // The server sends something every 15 s, so a stream that is silent for longer is dead.
 const LONGEST_SILENCE_MS = 45_000;
+// These have the status of a busy app, but last until somebody makes room.
+const NO_ROOM = ["storage_quota", "disk_full"];
 
 export class ApiError extends Error {
   /** `status` is 0 if the server did not answer. */
-  constructor(message, status) {
+  constructor(message, status, code) {
     super(message);
-    this.status = status;
+    Object.assign(this, { status, code });
   }
 
   get mayPass() {
-    return [0, 429, 502, 503, 504].includes(this.status);
+    return [0, 429, 502, 503, 504].includes(this.status) && !NO_ROOM.includes(this.code);
   }
 }
 
@@ -73,7 +75,7 @@ export class Api {
     }).catch(unreachable);
     if (response.ok) return response;
     const { error } = await response.json().catch(() => ({}));
-    throw new ApiError(error?.message ?? `The server answered ${response.status}.`, response.status);
+    throw new ApiError(error?.message ?? `The server answered ${response.status}.`, response.status, error?.code);
   }
 }
 
