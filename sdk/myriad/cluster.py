@@ -65,7 +65,8 @@ class NodeStatus(Resource):
     gpus_free: float
     # Empty for a machine that runs the jobs of simulated pools.
     pool: str = ""
-    # Or `held`, `degraded` with a chip out of service, or `unknown` while it is silent.
+    # Or `held`, `degraded` with a chip out of service, `drained` by Slurm, `left` once its
+    # `myriad join` was stopped, or `unknown` while it is silent.
     state: str = "up"
     chips: int = 0
     chips_free: int = 0

@@ -66,6 +66,7 @@ class Event(StrEnum):
     CHIP_STALLED = "Myriad.1.0.ChipStalled"
     CHIP_SLOW = "Myriad.1.0.ChipSlow"
     DRAINED = "Myriad.1.0.NodeDrained"
+    LEFT = "Myriad.1.0.NodeLeft"
 
 
 _CLEARED_BY = {

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from myriad.cluster import BudgetStatus, Hold, NodeStatus, PoolStatus, TenantStatus
 from myriad.resources import JobState
 from myriad.specs.cluster import ClusterSpec
+from myriad_hwsim.faults import Event
 from myriad_kernel.access import Caller
 from myriad_kernel.core.chipset import ChipSet, blocks_touched
 from myriad_kernel.core.holds import HoldRecord
@@ -94,12 +95,14 @@ def _machines(
     state: ClusterState, addresses: Mapping[str, str], now_s: float
 ) -> Iterator[NodeStatus]:
     health, free, out = state.health, state.free(now_s), state.out_of_service(now_s)
-    unknown = health.unknown
+    unknown, left, drained = health.unknown, health.left, health.machines_with(Event.DRAINED)
     for pool in state.spec.pools:
         for node in pool.nodes:
             chips = state.inventory.nodes[pool.name, node.name]
             states = {
                 "unknown": chips & unknown,
+                "left": chips & left,
+                "drained": chips & drained,
                 "degraded": chips & health.unusable,
                 "held": chips & out,
             }

@@ -34,13 +34,21 @@ class Health:
     @property
     def unknown(self) -> ChipSet:
         """Those of real machines that do not answer, whether or not they are known to be lost."""
-        inventory = self._inventory
-        about_all = (
-            inventory.nodes.get((it.pool, it.alarm.origin), 0)
+        silent = self._silent & ~self._inventory.simulated & ~self.left
+        return self.machines_with(Event.UNREACHABLE) | silent
+
+    @property
+    def left(self) -> ChipSet:
+        """Those of real machines that were stopped in good order."""
+        return self.machines_with(Event.LEFT)
+
+    def machines_with(self, event: Event) -> ChipSet:
+        """The chips of those that have such an alarm about the whole machine."""
+        return union(
+            self._inventory.nodes.get((it.pool, it.alarm.origin), 0)
             for it in self.alarms.values()
-            if it.alarm.message_id is Event.UNREACHABLE
+            if it.alarm.message_id is event
         )
-        return union(about_all) | self._silent & ~inventory.simulated
 
     def chips_out(self, raised: AlarmRaised) -> ChipSet:
         """A simulated tray is replaced whole, but a machine's other cards go on working."""

@@ -59,7 +59,8 @@ def handle_task_report(jobs: Lifecycle, report: w.Report, now_s: float) -> None:
             jobs.retry(job, _sentence(message), now_s)
         case w.Failed(_, message, may_pass):
             # A long job may lose many machines, through no fault of its own.
-            is_cut_off = jobs.state.gang_chips(lease.shares) & jobs.state.health.unknown
+            health = jobs.state.health
+            is_cut_off = jobs.state.gang_chips(lease.shares) & (health.unknown | health.left)
             job.crashes, lease.exit = job.crashes + (not is_cut_off), None
             if not may_pass or job.crashes >= _MOST_CRASHES:
                 _give_up(jobs, job, report, now_s)

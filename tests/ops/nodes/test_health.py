@@ -134,7 +134,7 @@ def test_a_machine_is_drained_by_name_and_is_unknown_once_it_is_silent(lab, clie
     with pytest.raises(InvalidInput, match="is real"):
         client.hardware.inject_fault({"target": "gpu02"})
 
-    second.stop()
+    second.process.kill()
     assert seen_by(client, job, attempt=2)[0] in lab.cards.uuids
     eventually(lambda: node(client, "gpu02").state == "unknown")
     assert json.loads(cli(lab, "inspect", "gpu02", "--json"))["Status"]["Health"] == "Unknown"

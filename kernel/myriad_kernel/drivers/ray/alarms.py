@@ -27,6 +27,17 @@ def silence(node: str) -> Alarm:
     )
 
 
+def departure(node: str) -> Alarm:
+    return Alarm(
+        message_id=Event.LEFT,
+        severity=Severity.WARNING,
+        origin=node,
+        message="The machine has left, since its `myriad join` was stopped",
+        chips=0,
+        action=Action.DRAIN,
+    )
+
+
 class CardWatch:
     """One card's alarms. Their `chips` are left for the driver to fill in."""
 

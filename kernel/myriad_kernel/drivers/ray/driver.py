@@ -15,7 +15,7 @@ from myriad_kernel.core.kernel import DriverEvent
 from myriad_kernel.core.state import ClusterState
 from myriad_kernel.core.task_messages import NodeJoined
 from myriad_kernel.drivers.node.registry import NodeRegistry
-from myriad_kernel.drivers.ray.alarms import silence
+from myriad_kernel.drivers.ray.alarms import departure, silence
 from myriad_kernel.drivers.ray.monitor import NodeMonitor
 from myriad_kernel.drivers.ray.reports import node_report
 from myriad_kernel.drivers.run_timers import RunTimers
@@ -34,6 +34,8 @@ class RayDriver:
         # What the kernel has been told: the monitor of each tray that is up, and all alarms.
         self._up: dict[_Tray, NodeMonitor | None] = {}
         self._alarms: dict[_Tray, dict[str, Alarm]] = {}
+        # Those that said they were leaving, and have not joined again.
+        self._left: set[_Tray] = set()
         self._timers = RunTimers(lambda report: self.on_report(report))
         self._clock: Clock | None = None
 
@@ -105,6 +107,7 @@ class RayDriver:
 
     def _follow_nodes(self) -> None:
         nodes = {(n.machine.pool, n.name): n for n in self._registry.nodes.values() if n.machine}
+        self._left = (self._left - nodes.keys()) | {t for t, n in nodes.items() if n.is_leaving}
         for tray, (monitor, watching) in list(self._monitors.items()):
             if nodes.get(tray) is not monitor.node:
                 watching.cancel()
@@ -142,6 +145,8 @@ class RayDriver:
     def _report_health(self, tray: _Tray, chips: ChipSet, monitor: NodeMonitor | None) -> None:
         now_s, told = self._now_s, self._alarms.get(tray, {})
         alarms = monitor.alarms if monitor else [silence(tray[1])]
+        if tray in self._left:
+            alarms = [departure(tray[1])]
         standing = {a.key: told.get(a.key) or replace(a, time_s=now_s) for a in alarms}
         is_first, was = tray not in self._up, self._up.get(tray)
         self._up[tray], self._alarms[tray] = monitor, standing

@@ -188,11 +188,13 @@ class WaitDiagnosis:
                 f"{name_ranges(hold.id for hold in booked)}.",
             )
         holds = [hold.id for hold in state.holds.values() if state.hold_chips[hold.number] & out]
-        unknown = out & state.health.unknown
+        unknown, left = out & state.health.unknown, out & state.health.left
         away = [name for (_, name), chips in state.inventory.nodes.items() if chips & unknown]
-        faults = ["a fault"] * bool(out & state.health.unusable & ~unknown)
+        gone = [name for (_, name), chips in state.inventory.nodes.items() if chips & left]
+        faults = ["a fault"] * bool(out & state.health.unusable & ~unknown & ~left)
         silent = [f"no answer from {name_ranges(away)}"] * bool(away)
-        causes = " or ".join(holds[:3] + faults + silent)
+        stopped = [f"the departure of {name_ranges(gone)}"] * bool(gone)
+        causes = " or ".join(holds[:3] + faults + silent + stopped)
         return self._refusal(
             Cause.MAINTENANCE if holds else Cause.FAULT,
             f"it would fit, but {counted(out.bit_count(), 'chip')} of {self._holding(out)} "

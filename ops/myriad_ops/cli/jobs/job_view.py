@@ -131,14 +131,15 @@ def _print_wait(why: "Explanation") -> None:
         if why.assumptions:
             print_fields(forecast)
         return
+    # Another scheduler does not say how many are ahead, and a job that is held back has no place.
+    is_in_own_queue = why.refusal.cause not in ("queue", "dependency", "budget")
     print_fields(
         [
             ("job", f"{why.job_id} is {why.state}"),
             ("requeued", why.sent_back),
             ("cause", f"{why.refusal.cause}: {why.refusal.message}"),
             ("in the way", why.in_the_way),
-            # Another scheduler does not say how many are ahead in its queue.
-            ("jobs ahead", None if why.refusal.cause == "queue" else why.jobs_ahead),
+            ("jobs ahead", why.jobs_ahead if is_in_own_queue else None),
             ("advice", why.refusal.suggestion),
             *forecast,
         ]

@@ -9,9 +9,10 @@ import pytest
 
 from myriad import Explanation, InvalidInput, PermissionDenied
 from myriad.errors import Conflict
-from myriad.resources import JobState
+from myriad.resources import Cause, JobState
 from myriad.specs.cluster import HoldSpec
 from myriad.specs.loading import load_cluster
+from myriad_kernel.api.cluster_views import node_views
 from myriad_kernel.api.submitting import admit
 from myriad_kernel.core.requests import Granted
 from myriad_kernel.drivers.node.ray_cluster.tls import new_authority
@@ -160,6 +161,22 @@ async def test_at_the_sites_limit_on_waiting_jobs_they_wait_with_us(new_site):
         await controller.cancel([controller.find(first)], "test")
         await site.until(lambda: waits_because(site, second, "ahead of it"))
         assert "--nodelist" not in slurm.scripts()[-1]
+
+
+@offline
+async def test_a_drained_node_is_called_so(new_site):
+    site = new_site()
+    answer = site.rig.slurm.answer
+
+    async def with_one_drained(command, stdin):
+        if command[-1] == "nodes":
+            return node("n0", State="IDLE+DRAIN") + node("n1")
+        return await answer(command, stdin)
+
+    site.rig.slurm.answer = with_one_drained
+    async with site.server() as controller:
+        await site.until(lambda: controller.state.health.alarms)
+        assert [each.state for each in node_views(controller.state, {}, 0.0)] == ["drained", "up"]
 
 
 @offline
@@ -403,8 +420,9 @@ def test_an_agent_answers_only_to_the_holder_of_its_key(tmp_path):
     assert calls == ["ours"]
 
 
-def test_why_gives_no_count_of_the_jobs_ahead_in_slurms_queue(capsys):
-    refusal = reasons.waiting(7, "Priority")
+@pytest.mark.parametrize("cause", [Cause.QUEUE, Cause.DEPENDENCY, Cause.BUDGET])
+def test_why_gives_no_count_of_the_jobs_ahead_outside_myriads_queue(capsys, cause):
+    refusal = reasons.waiting(7, "Priority").model_copy(update={"cause": cause})
     print_explanation(
         Explanation.model_construct(job_id="job-1", state=JobState.PENDING, refusal=refusal)
     )

@@ -38,7 +38,7 @@ function explanation(why, slurm) {
       ["Cause", refusal && words(refusal.cause)],
       ["In Slurm", slurm?.id && [`Job ${slurm.id} `, status(slurm.state), " ", h("a", { href: href(["nodes", slurm.pool]) }, slurm.pool)]],
       // Slurm does not say how many are ahead, and a job that waits for others is in no queue.
-      ["Jobs ahead", refusal && !["queue", "dependency"].includes(refusal.cause) && count(why.jobs_ahead)],
+      ["Jobs ahead", refusal && !["queue", "dependency", "budget"].includes(refusal.cause) && count(why.jobs_ahead)],
       ["In the way", inTheWay(why)],
       ["Size", why.sizing?.summary],
       ["What would help", refusal?.suggestion && prose(refusal.suggestion)],

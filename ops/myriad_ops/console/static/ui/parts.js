@@ -35,7 +35,7 @@ export function basisBadge(basis, label = words(basis)) {
 const TONES = {
   good: ["succeeded", "ready", "active", "ok", "cleared", "healthy", "up"],
   busy: ["running"],
-  warn: ["pending", "recovering", "waiting", "warning", "starting", "degraded", "held"],
+  warn: ["pending", "recovering", "waiting", "warning", "starting", "degraded", "held", "left", "drained"],
   bad: ["failed", "rejected", "critical", "unknown"],
 };
 
