@@ -55,6 +55,9 @@ def record(release, folder):
     with reopened(release, folder / "again") as (server, client):
         with server.client() as admin:
             asked = [*questions(admin), *gateway_questions(client)]
+            # Real jobs run on in real time, so the bill stops at this server's start.
+            ((start_s,),) = sql(server.home.database, "SELECT max(start_s) FROM rates")
+            asked.append(("GetUsage", {"until_s": start_s}))
         answers = [
             [name, fields, lasting(name, client.ask(name, fields))] for name, fields in asked
         ]
@@ -75,7 +78,7 @@ def questions(admin):
     for listing in ("Reservations", "Secrets", "RemovedTenants"):
         yield f"List{listing}", {}
     yield "GetObservations", {}
-    for name in ("GetCluster", "GetUsage", "GetModelUsage", "ListAuditEntries"):
+    for name in ("GetCluster", "GetModelUsage", "ListAuditEntries"):
         yield name, {}
     yield "ListTokens", {"include_ended": True}
     yield "ListHardwareEvents", {}
@@ -109,6 +112,8 @@ def gateway_questions(client):
 def lasting(name, replies):
     """Without what a later server works out afresh: a file's size, and why a job still waits."""
     passing = PASSING | ({"size_bytes"} if name == "ListKnowledgeBases" else set())
+    if name == "GetCluster":
+        passing |= {"budget"}  # It is this month's.
     if name in ("ListHolds", "ListReservations"):
         passing |= {"start_s", "end_s"}  # They follow the dates.
     if name == "GetJob" and "end_s" not in replies[0]:

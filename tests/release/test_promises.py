@@ -43,7 +43,8 @@ def release(request):
 
 
 @pytest.fixture(scope="module", params=["sqlite", "moved to postgres"])
-def url(request):
+def url(request, release):
+    """Each release needs an empty database."""
     return None if request.param == "sqlite" else postgres().new_database()
 
 
@@ -108,9 +109,7 @@ def test_an_old_client_reads_all_that_was_stored(opened):
 
 
 def test_its_usage_gains_dates_and_users_and_keeps_its_totals(release, opened, admin, url):
-    (then,) = (
-        then for name, _, (then, *_) in lines(release / "answers.jsonl") if name == "GetUsage"
-    )
+    (then,) = (then[0] for name, _, then in lines(release / "answers.jsonl") if name == "GetUsage")
     ((upgrade_s,),) = query(opened[0].home, url, "SELECT max(start_s) FROM rates")
     rows = admin.usage(until_s=upgrade_s, by="job", monthly=True)
     for figure in ("chip_hours", "cost"):

@@ -1,0 +1,7 @@
+
+import os
+
+
+def sign(text: str) -> str:
+    """Sign a text."""
+    return f"{text} {os.environ['WORD']}"
