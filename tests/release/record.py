@@ -59,7 +59,8 @@ def record(release, folder):
             ((start_s,),) = sql(server.home.database, "SELECT max(start_s) FROM rates")
             asked.append(("GetUsage", {"until_s": start_s}))
         answers = [
-            [name, fields, lasting(name, client.ask(name, fields))] for name, fields in asked
+            [name, fields, lasting(name, client.ask(name, fields), start_s)]
+            for name, fields in asked
         ]
         routes = json.loads((server.home.root / "routes.json").read_text())
     with reopened(release, folder / "once more") as (server, _):
@@ -109,9 +110,11 @@ def gateway_questions(client):
         yield from ((f"GET /v1/responses/{response}{part}", {}) for part in ("", "/input_items"))
 
 
-def lasting(name, replies):
-    """Without what a later server works out afresh: a file's size, and why a job still waits."""
+def lasting(name, replies, start_s):
+    """Without what a later server works out afresh, such as a file's size or a new alarm."""
     passing = PASSING | ({"size_bytes"} if name == "ListKnowledgeBases" else set())
+    if name == "ListHardwareEvents":
+        replies[0]["events"] = [it for it in replies[0]["events"] if it["time_s"] < start_s]
     if name == "GetCluster":
         passing |= {"budget"}  # It is this month's.
     if name in ("ListHolds", "ListReservations"):

@@ -61,7 +61,7 @@ function listed(view, { rows, total, skipped, next }, search, owner) {
 }
 
 function sweeps({ rows, next }) {
-  if (!rows.length) return [empty("jobs", "No sweeps", next ? OLDER : prose("A command with a `sweep` makes a job for each combination of its variables.")), pager(next)];
+  if (!rows.length) return [empty("jobs", "No sweeps", next ? OLDER : "A sweep makes a job of each combination of its variables."), pager(next)];
   const columns = {
     Sweep: ({ id, name }) => named(jobLink(id, name), name !== id && id),
     ...whose(),
