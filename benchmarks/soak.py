@@ -10,9 +10,10 @@ A joined node runs commands that report steps, sweeps, and jobs that wait for th
 webhook, and is then pulled and deleted. The gateway passes chats, stored responses and batches to
 a stand-in engine.
 
-Resident memory and descriptors are sampled every 5 s. Growth is over the second half hour, from
-the median of its first two minutes to that of its last two, and the slope is by least squares. The
-tree is the server with all its descendants: Ray, the tray actors, the solvers and the workers.
+Memory and descriptors are sampled every 5 s. Memory leaves out mapped files, whose pages the host
+may drop at any time, which would hide a leak. Growth is over the second half hour, from the median
+of its first two minutes to that of its last two, and the slope is by least squares. The tree is the
+server with all its descendants: Ray, the tray actors, the solvers and the workers.
 
 Some growth is to be expected in the first hours, while bounded caches fill: SQLite's pages, the
 placements that the fabric remembers, and the numbers of an engine's last 10,000 requests.
@@ -56,7 +57,8 @@ def sample(server: psutil.Process, admin: Client, minute: float) -> Sample:
     sizes = []
     for process in (server, *server.children(recursive=True)):
         with suppress(psutil.Error):
-            sizes.append((process.memory_info().rss, process.num_fds()))
+            memory = process.memory_info()
+            sizes.append((memory.rss - memory.shared, process.num_fds()))
     waiting = len(admin.jobs(state="pending"))
     return Sample(minute, waiting, *sizes[0], *map(sum, zip(*sizes, strict=True)))
 
