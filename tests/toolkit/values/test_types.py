@@ -9,13 +9,8 @@ from myriad.apps import AppSource
 from myriad.validation import validate
 from myriad_toolkit.apps.spec import AppSpec
 from myriad_toolkit.apps.validation import check_offline
-from myriad_toolkit.values.types import (
-    mismatch,
-    require_fit,
-    schema_of,
-    without_own_checks,
-    written,
-)
+from myriad_toolkit.values.json_schemas import without_own_checks
+from myriad_toolkit.values.types import mismatch, require_fit, schema_of, written
 
 DEEP = {"schema": json.loads('{"not":' * 150 + "{}" + "}" * 150)}
 
@@ -52,6 +47,36 @@ def test_types_as_people_write_them(kind, fits, does_not):
     with pytest.raises(InvalidInput, match=r"^value"):
         require_fit(does_not, schema, "value")
     assert mismatch(schema, schema) is None
+
+
+@pytest.mark.parametrize("levels", [1, 4, 9, 30])
+def test_a_type_that_contains_itself_is_checked_at_every_level(levels):
+    def nested(amount):
+        order = {"lines": [{"amount": amount}]}
+        for _ in range(levels):
+            order = {"lines": [], "parent": order}
+        return {"order": order}
+
+    schema = schema_of(written({"order": Order}))
+    require_fit(nested(1), schema, "value")
+    with pytest.raises(InvalidInput, match=r"^value\.order"):
+        require_fit(nested("one"), schema, "value")
+    assert "$" not in json.dumps(schema)
+
+
+@pytest.mark.parametrize(
+    ("last", "words"),
+    [
+        ({"type": "integer"}, r"(\[0\]){12}: should be an integer"),
+        ({"allOf": [{"$ref": "#/$defs/12"}]}, "too many parts"),
+        ({"type": "whole"}, "its type cannot be checked"),
+    ],
+)
+def test_a_long_chain_of_definitions_is_followed_to_its_end(last, words):
+    chain = {str(at): {"items": {"$ref": f"#/$defs/{at + 1}"}} for at in range(12)}
+    schema = schema_of({"schema": {"$ref": "#/$defs/0", "$defs": chain | {"12": last}}})
+    with pytest.raises(InvalidInput, match=words):
+        require_fit(json.loads("[" * 12 + '"one"' + "]" * 12), schema, "value")
 
 
 def test_a_schema_never_leads_to_a_fetch_and_an_engine_is_given_no_pattern():

@@ -21,6 +21,7 @@ from myriad.errors import InvalidInput
 from myriad.replies import Reply
 from myriad_toolkit.agents.budget import RunBudget
 from myriad_toolkit.agents.messages import ToolCalls, chat_messages, chat_tool
+from myriad_toolkit.values.json_schemas import without_own_checks
 from myriad_toolkit.values.types import (
     STRING,
     Schema,
@@ -29,7 +30,6 @@ from myriad_toolkit.values.types import (
     object_of,
     require_fit,
     schema_of,
-    without_own_checks,
 )
 from myriad_toolkit.workflows.context import StepContext
 from myriad_toolkit.workflows.sources import Citer, Sources

@@ -21,7 +21,8 @@ from myriad.apps import RunState
 from myriad.errors import InvalidInput, MyriadError
 from myriad_toolkit.agents.model import AgentRun
 from myriad_toolkit.tools.spec import Tool
-from myriad_toolkit.values.types import as_text, require_fit, without_own_checks
+from myriad_toolkit.values.json_schemas import without_own_checks
+from myriad_toolkit.values.types import as_text, require_fit
 from myriad_toolkit.workflows.journal import Suspended
 from myriad_toolkit.workflows.spec import AgentSpec
 

@@ -11,6 +11,7 @@ from myriad.problems import parse_json
 from myriad.specs.chat import ModelName
 from myriad.validation import Count, validate
 from myriad_toolkit.values import types
+from myriad_toolkit.values.json_schemas import without_own_checks
 from myriad_toolkit.values.types import STRING, Schema, Type, as_text
 from myriad_toolkit.workflows.block import BaseBlock, Temperature, TurnCount
 from myriad_toolkit.workflows.context import StepContext
@@ -103,7 +104,7 @@ class ModelBlock(BaseBlock):
         # A schema only constrains what the model writes. It must also read what is wanted.
         *earlier, last = messages
         asking = last | {"content": f"{last['content']}\n\n{_request_for(schema, asked)}"}
-        options = self._options | {"schema": types.without_own_checks(asked)}
+        options = self._options | {"schema": without_own_checks(asked)}
         reply = await self._limit.chat(context, self.model, [*earlier, asking], options)
         if reply.finish_reason == "length":
             raise self._limit.exceeded_by(reply)

@@ -28,7 +28,8 @@ from myriad_toolkit.endpoints.conversation import (
     sources_of,
     without_sources,
 )
-from myriad_toolkit.values.types import kind_of, plain_schema, require_fit
+from myriad_toolkit.values.json_schemas import plain_schema
+from myriad_toolkit.values.types import kind_of, require_fit
 from myriad_toolkit.values.unchecked import refuse_unchecked
 from myriad_toolkit.workflows.block import MOST_TURNS
 

@@ -86,7 +86,7 @@ def _source(settings: Mapping[str, Any]) -> AbstractAsyncContextManager[ToolSour
 
 
 def _plain(offer: ToolDescription) -> ToolDescription:
-    from myriad_toolkit.values.types import plain_schema, without_own_checks
+    from myriad_toolkit.values.json_schemas import plain_schema, without_own_checks
 
     try:
         parameters, returns = plain_schema(offer["parameters"]), plain_schema(offer["returns"])

@@ -11,6 +11,7 @@ from typing import Annotated, Any, Union, get_args, get_origin
 from pydantic import AfterValidator, PydanticUserError, TypeAdapter
 
 from myriad.errors import InvalidInput, suggest
+from myriad_toolkit.values.json_schemas import DEEPEST, plain_schema
 
 Schema = dict[str, Any]
 
@@ -38,9 +39,6 @@ _SYNONYMS = {
     "dict": "object",
     "array": "list",
 }
-_DEEPEST = 20
-# Some engines and providers refuse a schema that has these, so only Myriad checks them.
-_OWN_CHECKS = {"pattern": str, "uniqueItems": bool}
 
 
 def list_of(item: Schema) -> Schema:
@@ -55,7 +53,7 @@ def object_of(fields: Mapping[str, Schema], optional: frozenset[str] = frozenset
 
 def schema_of(written: Any, depth: int = 0) -> Schema:
     """`string`, `list[number]`, `[yes, no]`, `{name: string, age?: integer}` or `{schema: …}`."""
-    if depth > _DEEPEST:
+    if depth > DEEPEST:
         raise ValueError("a type is nested too deeply")
     match written:
         case str():
@@ -98,59 +96,6 @@ def _named(word: str, depth: int) -> Schema:
     if (schema := _WORDS.get(_SYNONYMS.get(word, word))) is None:
         raise ValueError(f"unknown type {word[:60]!r}. {suggest(word, _WORDS)}")
     return schema
-
-
-def plain_schema(schema: Mapping[str, Any]) -> Schema:
-    """With its references written out, so that checking a value never fetches or recurses.
-
-    It leaves out what cannot be checked, which `unchecked.py` refuses.
-    """
-    definitions, budget = schema.get("$defs", {}), iter(range(2000))
-
-    def plain(part: Any, depth: int) -> Any:
-        if next(budget, None) is None or depth > 2 * _DEEPEST:
-            raise ValueError("the schema is too large, or nested too deeply")
-        if isinstance(part, list):
-            return [plain(each, depth + 1) for each in part]
-        if not isinstance(part, Mapping):
-            return part
-        if isinstance(reference := part.get("$ref"), str):
-            name = reference.removeprefix("#/$defs/")
-            is_known = isinstance(definitions, Mapping) and name in definitions
-            return plain(definitions[name], depth + 4) if is_known and depth < _DEEPEST else ANY
-        return {
-            key: fields(each, depth) if key == "properties" else plain(each, depth + 1)
-            for key, each in part.items()
-            if not key.startswith("$") and key not in (*_OWN_CHECKS, "patternProperties")
-        } | {key: part[key] for key, kind in _OWN_CHECKS.items() if isinstance(part.get(key), kind)}
-
-    def fields(properties: Any, depth: int) -> Any:
-        if not isinstance(properties, Mapping):
-            return properties
-        return {name: plain(each, depth + 1) for name, each in properties.items()}
-
-    from jsonschema import Draft202012Validator, FormatChecker, SchemaError
-
-    result: Schema = plain(schema, 0)
-    try:
-        # With no formats, or a pattern would have to be one of Python's.
-        Draft202012Validator.check_schema(result, format_checker=FormatChecker(formats=()))
-    except SchemaError as error:
-        raise ValueError(f"not a JSON Schema: {error.message[:200]}") from None
-    return result
-
-
-def without_own_checks(schema: Any) -> Any:
-    """As an engine or a provider is given it. A field that is named `pattern` stays."""
-    if isinstance(schema, list):
-        return [without_own_checks(each) for each in schema]
-    if not isinstance(schema, dict):
-        return schema
-    return {
-        key: each if key in ("const", "enum") else without_own_checks(each)
-        for key, each in schema.items()
-        if not isinstance(each, _OWN_CHECKS.get(key, ()))
-    }
 
 
 def written(kind: Any) -> Any:
@@ -269,8 +214,10 @@ def require_fit(value: Any, schema: Schema, what: str) -> None:
 
     try:
         error = first_error(value, schema)
-    except TooMuchWork:
+    except (TooMuchWork, RecursionError):
         raise InvalidInput(f"{what}: has too many parts to check against its type.") from None
+    except ValueError as problem:  # In a definition that only a deep value reaches.
+        raise InvalidInput(f"{what}: its type cannot be checked: {problem}.") from None
     if error:
         path = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in error.absolute_path)
         raise InvalidInput(f"{what}{path}: {problem_in(error, describe)}", "TYPE_MISMATCH")

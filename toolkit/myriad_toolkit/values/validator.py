@@ -4,7 +4,7 @@ It has a budget of work, since the server's event loop waits for it.
 """
 
 import json
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 from jsonschema import Draft202012Validator, ValidationError, validators
 
 from myriad.errors import suggest
+from myriad_toolkit.values.json_schemas import Reference
 from myriad_toolkit.values.patterns import MOST_PATTERNS, compiled
 
 # About half a second. It is a count and not a time, so that a replay decides as the first run did.
@@ -21,6 +22,7 @@ _CHARACTERS_A_CHECK = 100
 # So does trying a character in this many of a pattern's states.
 _STATES_A_CHECK = 300
 _CHECKS_TO_COMPILE = _MOST_CHECKS // (4 * MOST_PATTERNS)
+_CHECKS_TO_READ_A_CHARACTER = 4
 
 _Describe = Callable[[dict[str, Any]], str]
 _Keyword = Callable[[Any, Any, Any, Any], Any]
@@ -45,6 +47,8 @@ _SIZES = {
 class _Budget:
     checks: int = _MOST_CHECKS
     patterns: set[str] = field(default_factory=set)
+    # Written out, by their `id`.
+    definitions: dict[int, dict[str, Any]] = field(default_factory=dict)
 
     def spend(self, checks: int) -> None:
         self.checks -= checks
@@ -85,6 +89,14 @@ def _pattern(_: Any, rule: str, value: Any, __: Any) -> Iterator[ValidationError
             yield ValidationError("does not match")
 
 
+def _reference(validator: Any, rule: Reference, value: Any, _: Any) -> Iterator[ValidationError]:
+    budget = _budget.get()
+    if (key := id(rule.definition)) not in budget.definitions:
+        budget.spend(_CHECKS_TO_READ_A_CHARACTER * len(str(rule.definition)))
+        budget.definitions[key] = rule.written_out()
+    yield from validator.descend(value, budget.definitions[key])
+
+
 def _unique_items(_: Any, rule: bool, value: Any, __: Any) -> Iterator[ValidationError]:
     """jsonschema's own compares every pair of objects."""
     if rule and isinstance(value, list) and len(set(map(_identity, value))) < len(value):
@@ -105,10 +117,16 @@ def _identity(value: Any) -> Hashable:
     return repr(value)
 
 
-_KEYWORDS = {**Draft202012Validator.VALIDATORS, "pattern": _pattern, "uniqueItems": _unique_items}
-_Validator = validators.extend(  # type: ignore[no-untyped-call]
-    Draft202012Validator,
-    {name: _counted(keyword) for name, keyword in _KEYWORDS.items()},
+def _rules(schema: Any) -> Iterable[tuple[str, Any]]:
+    return [("$ref", schema)] if isinstance(schema, Reference) else schema.items()
+
+
+_OWN = {"pattern": _pattern, "uniqueItems": _unique_items, "$ref": _reference}
+_Validator: Any = validators.create(
+    Draft202012Validator.META_SCHEMA,
+    {name: _counted(each) for name, each in {**Draft202012Validator.VALIDATORS, **_OWN}.items()},
+    type_checker=Draft202012Validator.TYPE_CHECKER,
+    applicable_validators=_rules,
 )
 
 

@@ -11,8 +11,9 @@ from myriad.errors import InvalidInput, suggest
 from myriad.specs.apps import DEEPEST_DATA, is_within
 from myriad_toolkit.tools.spec import Tool
 from myriad_toolkit.values.inference import LookUp, either, type_of
+from myriad_toolkit.values.json_schemas import plain_schema
 from myriad_toolkit.values.parsing import as_test
-from myriad_toolkit.values.types import ANY, Schema, fields_of, mismatch, plain_schema
+from myriad_toolkit.values.types import ANY, Schema, fields_of, mismatch
 from myriad_toolkit.workflows.block import BaseBlock, Workflow
 from myriad_toolkit.workflows.plugin_api import Block
 from myriad_toolkit.workflows.spec import BaseAppSpec, agent_problems, answer_type
