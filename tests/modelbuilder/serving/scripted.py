@@ -5,7 +5,7 @@ import functools
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from sqlalchemy import create_engine
+from sqlalchemy import StaticPool, create_engine
 
 from myriad import InvalidInput, NotFound, ServeSpec
 from myriad.replies import TokenUsage
@@ -175,7 +175,12 @@ class Cluster:
 
 @asynccontextmanager
 async def serving(started=True, **fields):
-    engine = create_engine("sqlite://")
+    engine = create_engine(
+        "sqlite://",
+        poolclass=StaticPool,
+        connect_args={"check_same_thread": False},
+        isolation_level="AUTOCOMMIT",
+    )
     token_usage.create(engine)
     cluster = Cluster(engine, **fields)
     try:
@@ -199,10 +204,11 @@ async def ticks(count):
 
 
 async def until(condition, patience=10_000):
-    for _ in range(patience):
+    for turn in range(2 * patience):
         if condition():
             return
-        await asyncio.sleep(0)
+        # Only storing usage takes real time, in a thread.
+        await asyncio.sleep(0 if turn < patience else 0.001)
     raise AssertionError("the condition never held")
 
 

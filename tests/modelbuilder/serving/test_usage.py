@@ -1,4 +1,6 @@
+import asyncio
 import sqlite3
+import threading
 import time
 from contextlib import closing
 from zoneinfo import ZoneInfo
@@ -13,6 +15,7 @@ from myriad_modelbuilder.models.serving.usage import Ledger
 from myriad_modelbuilder.models.tenant_data import ModelRecords
 from myriad_modelbuilder.store import migrate
 from tests.databases import on_both, open_database
+from tests.modelbuilder.serving.scripted import PROMPT_TOKENS, in_a_loop, serving
 
 
 @pytest.fixture
@@ -67,6 +70,26 @@ def test_counts_wait_out_a_database_that_cannot_be_written(engine):
         with pytest.raises(Unavailable):
             ledger.store()
     assert rows(ledger) == [("a", "m", 1, 10, 3)]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@in_a_loop
+async def test_a_reply_ends_only_once_its_usage_would_outlast_a_crash(stream):
+    async with serving(concurrency=8) as cluster:
+        await asyncio.gather(*(cluster.ask(stream=stream) for _ in range(8)))
+        restarted = Ledger(cluster.serving.ledger.engine)
+        assert rows(restarted) == [("default", "m", 8, 8 * PROMPT_TOKENS, 24)]
+
+
+@in_a_loop
+async def test_a_model_answers_while_the_database_does_not(monkeypatch):
+    async with serving() as cluster:
+        ledger, thawed = cluster.serving.ledger, threading.Event()
+        save = ledger._save
+        monkeypatch.setattr(ledger, "_save", lambda batch: thawed.wait(60) and save(batch))
+        assert await cluster.ask() == ["a"] * 3
+        thawed.set()
+        assert rows(ledger) == [("default", "m", 1, PROMPT_TOKENS, 3)]
 
 
 def test_tenants_are_listed_without_waiting_for_a_commit_of_usage(engine, monkeypatch):

@@ -118,6 +118,7 @@ class Gateway:
         finally:
             if totals.usage:
                 self._count(tenant, caller.user, spec.model, backend, totals.usage)
+        await self._usage_stored()
         if not stream:
             for choice, reply in enumerate(held):
                 yield totals.stamped(choice, joined(reply))
@@ -131,6 +132,7 @@ class Gateway:
             embedded = await backend.embed(spec.input)
         health.answered()
         self._count(tenant, caller.user, spec.model, backend, embedded.embeddings.usage)
+        await self._usage_stored()
         if spec.dimensions is None:
             return embedded
         vectors = _shortened(embedded.embeddings.vectors, spec.dimensions)
@@ -142,6 +144,11 @@ class Gateway:
         if self._ledger:
             own = usage if backend.capabilities.counts_tokens else _NO_USAGE
             self._ledger.count(tenant, name, own, user)
+
+    async def _usage_stored(self) -> None:
+        """A reply ends only after this, so that a crash leaves no whole reply out of the bills."""
+        if self._ledger:
+            await self._ledger.stored()
 
 
 class _Totals:

@@ -1,22 +1,30 @@
 """Requests and tokens by tenant, user and model: counted in memory, and stored in batches."""
 
+import asyncio
 import math
 import threading
 import time
 from collections import Counter, defaultdict
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cached_property
 from typing import Any
 
+import structlog
 from sqlalchemy import ColumnElement, Engine, false, func, or_, select
 
 from myriad.errors import Unavailable
 from myriad.replies import ModelUsage, TokenUsage
 from myriad_kernel.core.clock import Span
-from myriad_kernel.store.database import OutcomeUnknown, transaction
+from myriad_kernel.store.database import OutcomeUnknown, Prepared, transaction
 from myriad_kernel.store.parents import Members
 from myriad_kernel.store.sql import upsert
 from myriad_modelbuilder.store.serving import COUNTS, token_usage
 
+log = structlog.get_logger()
+
 _SLOT_S = 900
+# Models go on answering while the database does not.
+_LONGEST_WAIT_S = 0.5
 # By tenant, user, model and the start of the slot.
 _Batch = dict[tuple[str, str, str, int], Counter[str]]
 
@@ -28,6 +36,8 @@ class Ledger:
         self.counted: dict[str, Counter[str]] = defaultdict(Counter)
         self._unstored: _Batch = {}
         self._counting, self._storing = threading.Lock(), threading.Lock()
+        self._thread = ThreadPoolExecutor(1, "usage")
+        self._commit: Future[None] | None = None
 
     def count(self, tenant: str, model: str, usage: TokenUsage, user: str = "") -> None:
         counts: Counter[Any] = Counter(
@@ -36,6 +46,18 @@ class Ledger:
         self.counted[tenant].update(counts)
         counts.update({"cost": usage.cost or 0.0})
         self._add({(tenant, user, model, int(time.time() // _SLOT_S) * _SLOT_S): counts})
+
+    async def stored(self) -> None:
+        """Waits for what is counted so far. Requests that end together share a commit."""
+        if self._commit is None or self._commit.running() or self._commit.done():
+            self._commit = self._thread.submit(self.try_to_store)
+        await asyncio.wait([asyncio.wrap_future(self._commit)], timeout=_LONGEST_WAIT_S)
+
+    def try_to_store(self) -> None:
+        try:
+            self.store()
+        except Unavailable as error:
+            log.warning("model_usage_unstored", detail=str(error))
 
     def store(self) -> None:
         """From any thread. If the database fails, the counts are kept for the next try."""
@@ -61,12 +83,15 @@ class Ledger:
             {"tenant": tenant, "user": user, "model": model, "start_unix_s": start, **counts}
             for (tenant, user, model, start), counts in batch.items()
         ]
+        with transaction(self.engine) as connection:
+            self._adding.write(connection, rows)
+
+    @cached_property
+    def _adding(self) -> Prepared:
         new = upsert(self.engine, token_usage)
         added = {name: token_usage.c[name] + new.excluded[name] for name in COUNTS}
-        with transaction(self.engine) as connection:
-            connection.execute(
-                new.on_conflict_do_update(index_elements=token_usage.primary_key, set_=added), rows
-            )
+        adding = new.on_conflict_do_update(index_elements=token_usage.primary_key, set_=added)
+        return Prepared(self.engine, adding, token_usage.c.keys())
 
     def totals(
         self,

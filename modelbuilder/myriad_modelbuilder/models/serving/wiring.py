@@ -3,10 +3,8 @@
 import asyncio
 from collections.abc import Callable
 
-import structlog
 from sqlalchemy import Engine
 
-from myriad.errors import Unavailable
 from myriad.specs.cluster import ClusterSpec
 from myriad_modelbuilder.models.registry.registry import Registry
 from myriad_modelbuilder.models.serving.api import InferenceService
@@ -16,8 +14,6 @@ from myriad_modelbuilder.models.serving.outside.process import OutsideEngines
 from myriad_modelbuilder.models.serving.remote import Providers
 from myriad_modelbuilder.models.serving.runner import ServeRunner
 from myriad_modelbuilder.models.serving.usage import Ledger
-
-log = structlog.get_logger()
 
 _CHORES_EVERY_S = 1.0
 
@@ -45,13 +41,7 @@ class Serving:
             while True:
                 await asyncio.sleep(_CHORES_EVERY_S)
                 self.deployments.refuse_overdue_requests()
-                await asyncio.to_thread(self._store_usage)
+                await self.ledger.stored()  # For requests that were cut short.
         finally:
-            self._store_usage()
+            self.ledger.try_to_store()
             await self.providers.close()
-
-    def _store_usage(self) -> None:
-        try:
-            self.ledger.store()
-        except Unavailable as error:
-            log.warning("model_usage_unstored", detail=str(error))
