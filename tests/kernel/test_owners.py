@@ -50,9 +50,10 @@ async def test_a_colleague_reads_neither_a_batch_script_nor_what_it_took_of_the_
     env = {"MYRIAD_SBATCH_SCRIPT": "run $DB", "MYRIAD_SBATCH_KEY": "k", "DB": "hunter2"}
     async with site.server():
         script, plain = [await site.send(exiting(0, env=each)) for each in (env, {"A": "b"})]
-        assert (await site.job(script, BOB)).spec.env == dict.fromkeys(env, "(hidden)")
-        assert "hunter2" not in str(await site.service.ListJobs(pb.ListJobsRequest(), BOB))
-        assert [(await site.job(script, by)).spec.env for by in (ANN, LEAD)] == [env, env]
+        for other in BOB, LEAD:
+            assert (await site.job(script, other)).spec.env == dict.fromkeys(env, "(hidden)")
+            assert "hunter2" not in str(await site.service.ListJobs(pb.ListJobsRequest(), other))
+        assert (await site.job(script, ANN)).spec.env == env
         assert (await site.job(plain, BOB)).spec.env == {"A": "b"}
 
 

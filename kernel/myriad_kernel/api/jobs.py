@@ -314,7 +314,7 @@ class JobService:
             reply.webhook_result = webhook_result(self._controller.store.engine, job.number)
         if caller.role is Role.VIEWER:
             _hide_values(reply)
-        elif SCRIPT_VARIABLE in (env := reply.spec.command.env) and not caller.may_change(job):
+        elif SCRIPT_VARIABLE in (env := reply.spec.command.env) and job.owner != caller.user:
             # Nobody chose what it took from its owner's shell, and its key lets one run `srun`.
             env.update(dict.fromkeys(env, HIDDEN))
         if reply.HasField("refusal"):
