@@ -32,6 +32,7 @@ _OBSERVED_TOLERANCE = 0.1
 def note_pace(jobs: Lifecycle, job: JobRecord, lease: Lease, pace: Pace, now_s: float) -> None:
     steps = job.steps = job.steps or StepRecord(Pace(0), lease.epoch)
     if steps.epoch != lease.epoch:
+        _refund_steps_not_repeated(job, steps, pace.first_step)
         if steps.timed and steps.pace.samples >= _SAMPLES_TO_COMPARE:
             steps.earlier = (*steps.earlier, steps.timed)[-_MOST_PLACEMENTS_KEPT:]
         steps.epoch, steps.pace, steps.end_s, steps.slow = lease.epoch, Pace(0), None, None
@@ -63,8 +64,21 @@ def note_saved_in_grace(jobs: Lifecycle, epoch: int, pace: Pace) -> None:
     epochs, unsaved_s = stops[number]
     refund(job.lost, "repeated_work", unsaved_s)
     stops[number] = epochs, 0.0
+    if job.steps and job.steps.epoch in epochs:
+        job.steps.unsaved_s = 0.0
     job.saved_progress, job.measured_step = pace.share_of(pace.saved_step), pace.step
     jobs.touch(job)
+
+
+def _refund_steps_not_repeated(job: JobRecord, steps: StepRecord, first_step: int) -> None:
+    """A program may resume from a checkpoint that it never reported."""
+    before = steps.pace
+    first_unsaved = max(before.first_step, (before.saved_step or 0) + 1)
+    if first_step > first_unsaved:
+        kept = first_step - first_unsaved
+        share = kept / max(before.step + 1 - first_unsaved, kept)
+        refund(job.lost, "repeated_work", share * steps.unsaved_s)
+    steps.unsaved_s = 0.0
 
 
 def _foresee_end(jobs: Lifecycle, steps: StepRecord, now_s: float) -> None:

@@ -49,6 +49,8 @@ class Pace:
     # Whether every tray times its own work, so that `slow` is the whole truth.
     has_rank_times: bool = False
     slow: SlowTray | None = None
+    # It shows where the program resumed.
+    first_step: int = 0
 
     @property
     def progress(self) -> float:
@@ -92,6 +94,8 @@ class StepRecord:
     # How it fared under earlier leases, and the trays that an event has called slow.
     earlier: tuple[TimedPlacement, ...] = ()
     named: tuple[str, ...] = ()
+    # What was charged as repeated work when that lease stopped.
+    unsaved_s: float = 0.0
 
 
 @dataclass(slots=True)

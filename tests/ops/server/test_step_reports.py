@@ -56,6 +56,16 @@ def test_a_checkpoint_on_sigterm_counts(admin):
     admin.cancel(job.id)
 
 
+def test_a_checkpoint_that_was_never_reported_counts_once_the_program_resumes_from_it(admin):
+    either = f"if [ -e saved ]; then {steps(6, 8)}; else touch saved; {steps(1, 5)}; fi"
+    job = started(admin, f"{SAY}{either}")
+    eventually(lambda: admin.job(job.id).measured_step == 5)
+    admin.requeue(job.id)
+    job = eventually(lambda: (now := admin.job(job.id)).measured_step == 8 and now)
+    assert "repeated_work" not in job.lost_s
+    admin.cancel(job.id)
+
+
 def test_megatrons_log_is_read_to_its_last_line(admin):
     job = run(admin, f"printf '{MEGATRON}' 10 20 30 40")
     assert (job.state, job.measured_step, job.measured_step_s) == ("succeeded", 40, 0.25)

@@ -82,6 +82,25 @@ def test_a_checkpoint_in_the_grace_period_saves_the_work(stop, saved_step, repea
     assert job.saved_progress == saved_step / 100
 
 
+@pytest.mark.parametrize(
+    ("saved_step", "resumed_at", "repeated_s"),
+    [(None, 1, 40), (None, 31, 10), (None, 41, 0), (None, 50, 0), (20, 21, 40), (20, 31, 20)],
+)
+def test_only_the_steps_that_a_program_does_again_are_repeated(saved_step, resumed_at, repeated_s):
+    host = Hosted()
+    job = host.submit(cpus=4)
+    epoch = job.working_leases[0].epoch
+    host.kernel.handle(w.Paced(epoch, Pace(20, 100, saved_step, first_step=1)), host.now_s)
+    host.now_s += 40
+    host.kernel.handle(w.Paced(epoch, Pace(40, 100, saved_step, first_step=1)), host.now_s)
+    host.kernel.handle(w.Failed(epoch, "its worker died.", True), host.now_s)
+    host.settle()
+    for step in 50, 60:
+        pace = Pace(step, 100, first_step=resumed_at)
+        host.kernel.handle(w.Paced(job.working_leases[0].epoch, pace), host.now_s)
+    assert job.lost.by_cause_s.get("repeated_work", 0) == repeated_s
+
+
 def test_nobody_is_evicted_if_that_would_not_make_room():
     host = Hosted()
     low, _ = host.submit(), host.submit(cpus=3, preemptible=False)

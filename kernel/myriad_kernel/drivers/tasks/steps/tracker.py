@@ -41,6 +41,7 @@ class StepTracker:
         self.total_steps = steps
         # When the program said that its next step may be long in coming.
         self.paused_at: float | None = None
+        self._first_step: int | None = None
         self._saved_step: int | None = None
         self._timers = [StepTimer() for _ in chips_by_tray]
         self._ranks = RankTimes(dict(chips_by_tray), stages)
@@ -85,6 +86,7 @@ class StepTracker:
             samples=timer.samples,
             has_rank_times=self._ranks.covers_all,
             slow=self._ranks.slow_tray(step_s) if step_s else None,
+            first_step=self._first_step or 0,
         )
 
     def _add_step(self, tray: int, step: int, line: StepLine) -> None:
@@ -106,6 +108,8 @@ class StepTracker:
     def _record(self, step: int, figures: Mapping[str, float]) -> None:
         """Of a figure that comes twice, the first counts."""
         is_first = self.step is None
+        if self._first_step is None:
+            self._first_step = step
         if self.step is None or step > self.step:
             self.step = step
         self._names.update(list(figures.keys() - self._names)[: MOST_FIGURES - len(self._names)])
