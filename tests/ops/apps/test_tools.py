@@ -1,5 +1,6 @@
 """Tools in deployed apps: their rights, and a real MCP server."""
 
+import json
 import os
 import subprocess
 import sys
@@ -130,6 +131,30 @@ def test_an_http_tool_needs_its_host_to_be_allowed_and_nothing_more(admin, allow
         with pytest.raises(MyriadError, match="allow-host"):
             admin.apps.run("direct", text="")
     assert len(site.heard) == 1
+
+
+def test_inputs_and_arguments_are_checked_at_every_level_in_a_stored_version(admin, allow):
+    link = {"properties": {"next": {"$ref": "#/$defs/link"}, "n": {"type": "integer"}}}
+    typed = {"chain": {"schema": {"$ref": "#/$defs/link", "$defs": {"link": link}}}}
+    good, bad = (json.loads('{"next":' * 9 + f'{{"n": {n}}}' + "}" * 9) for n in ("1", "1.5"))
+    with running_site() as site:
+        allow(hosts=[site.host])
+        app = {
+            "name": "chained",
+            "tools": {"save": {"http": site.url, "method": "post", "parameters": typed}},
+            "blocks": {
+                "saved": {"type": "tool", "tool": "save", "arguments": {"chain": "{{ chain }}"}}
+            },
+        }
+        admin.apps.deploy(app | {"inputs": typed})
+        admin.apps.deploy(app | {"inputs": {"chain": "any"}})
+        with pytest.raises(MyriadError, match=r"arguments\.chain(\.next){9}\.n: should be an int"):
+            admin.apps.run("chained", chain=bad)
+        admin.apps.roll_back("chained")
+        with pytest.raises(InvalidInput, match=r"inputs\.chain(\.next){9}\.n: should be an int"):
+            admin.apps.run("chained", chain=bad)
+        admin.apps.run("chained", chain=good)
+    assert [each["body"] for each in site.heard] == [{"chain": good}]
 
 
 def test_a_tool_block_is_checked_against_its_functions_types(admin):

@@ -3,6 +3,7 @@
 import secrets
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote
@@ -19,6 +20,8 @@ from myriad_toolkit.apps.spec import chat_input
 from myriad_toolkit.apps.validation import digest, refuse_recursion, validate_app
 from myriad_toolkit.store.apps import AppRecord, AppStore, VersionRecord
 from myriad_toolkit.tenancy import Rights
+from myriad_toolkit.values.json_schemas import with_references
+from myriad_toolkit.values.types import Schema, schema_of
 
 _MOST_APPS = 100
 
@@ -172,7 +175,7 @@ class AppCatalog:
 
     def _remember(self, app: AppRecord, live: VersionRecord) -> None:
         self._apps.setdefault(app.tenant, {})[app.name] = app
-        self._live[app] = live
+        self._live[app] = live.model_copy(update={"inputs": _input_schema(live)})
         self._by_link[token_hash(app.link_key)] = app
 
     def _forget(self, app: AppRecord) -> None:
@@ -196,6 +199,14 @@ class AppCatalog:
             blocks=version.blocks,
             tools=[AppTool(**t.model_dump(include={*AppTool.model_fields})) for t in version.tools],
         )
+
+
+def _input_schema(version: VersionRecord) -> Schema:
+    """Without parsing the whole spec, which may need a plug-in that has been removed."""
+    for written in (each for key, each in version.spec.items() if field_name(key) == "inputs"):
+        with suppress(ValueError):
+            return with_references(version.inputs, schema_of(written))
+    return version.inputs
 
 
 def _is_same(one: VersionRecord, other: VersionRecord) -> bool:

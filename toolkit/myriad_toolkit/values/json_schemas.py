@@ -64,6 +64,14 @@ def plain_schema(schema: Mapping[str, Any], deepest: int = DEEPEST) -> dict[str,
     return result
 
 
+def with_references(stored: dict[str, Any], afresh: dict[str, Any]) -> dict[str, Any]:
+    """Storing turns each `Reference` into `{}`, so the schema is made afresh from its spec.
+
+    Where an earlier release read that spec otherwise, its reading stays.
+    """
+    return afresh if afresh == stored else stored
+
+
 def without_own_checks(schema: Any) -> Any:
     """As an engine or a provider is given it. A field that is named `pattern` stays."""
     if isinstance(schema, list):

@@ -6,7 +6,9 @@ from pathlib import Path
 
 from myriad_toolkit.store.apps import VersionRecord
 from myriad_toolkit.tenancy import Rights
+from myriad_toolkit.tools.spec import Tool
 from myriad_toolkit.tools.toolbox import Toolbox
+from myriad_toolkit.values.json_schemas import with_references
 from myriad_toolkit.workflows.block import Workflow
 from myriad_toolkit.workflows.graph import Graph, blocks_behind
 from myriad_toolkit.workflows.spec import BaseAppSpec
@@ -19,7 +21,7 @@ class LoadedApp:
         self, spec: BaseAppSpec, version: VersionRecord, folder: Path, rights: Rights
     ) -> None:
         self.spec, self.folder, self.rights = spec, folder, rights
-        self.tools = {tool.name: tool for tool in version.tools}
+        self.tools = {tool.name: _as_deployed(tool, spec) for tool in version.tools}
         self.toolbox = Toolbox(self.spec.tools, folder, rights)
         needs = {
             block.name: [need.rpartition("/")[2] for need in block.needs]
@@ -46,6 +48,14 @@ class LoadedApp:
             endpoints = await self.rights.client.endpoints()
             self._served_here = {each.name for each in endpoints if each.source == "job"}
         return model in self._served_here
+
+
+def _as_deployed(tool: Tool, spec: BaseAppSpec) -> Tool:
+    """Only an HTTP tool does not check its own arguments."""
+    if not (entry := spec.tools[tool.source]).http:
+        return tool
+    parameters = with_references(tool.parameters, entry.http_parameters)
+    return tool.model_copy(update={"parameters": parameters})
 
 
 def _graphs(
