@@ -1,5 +1,6 @@
 """HTTP tools, against services that the tests start on loopback."""
 
+import json
 from contextlib import suppress
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -164,6 +165,21 @@ def test_a_reply_keeps_only_the_fields_that_returns_lists(site, tmp_path):
         tmp_path, find={"http": site.url, "returns": {"lines": [{"item": "string"}]}}
     ) as box:
         assert box.call("find") == {"lines": [{"item": "tea"}]}
+
+
+def test_a_reply_that_contains_its_own_type_is_trimmed_at_every_level(site, tmp_path):
+    def thread(**more):
+        post = {"replies": []} | more
+        for _ in range(9):
+            post = {"replies": [post]} | more
+        return post
+
+    replies = {"items": {"$ref": "#/$defs/post"}}
+    post = {"properties": {"replies": replies}, "additionalProperties": False}
+    returns = {"schema": {"$ref": "#/$defs/post", "$defs": {"post": post}}}
+    site.reply = 200, {"content-type": "application/json"}, json.dumps(thread(by="x")).encode()
+    with opened(tmp_path, find={"http": site.url, "returns": returns}) as box:
+        assert box.call("find") == thread()
 
 
 def test_text_is_read_in_its_own_encoding(site, tmp_path):

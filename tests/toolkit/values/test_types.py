@@ -79,6 +79,13 @@ def test_a_long_chain_of_definitions_is_followed_to_its_end(last, words):
         require_fit(json.loads("[" * 12 + '"one"' + "]" * 12), schema, "value")
 
 
+def test_a_type_that_only_names_another_is_checked_however_often_it_does():
+    names = {str(at): {"$ref": f"#/$defs/{at + 1}"} for at in range(9)}
+    schema = schema_of({"schema": {"$ref": "#/$defs/0", "$defs": names | {"9": {"type": "null"}}}})
+    with pytest.raises(InvalidInput, match="should be null"):
+        require_fit(1, schema, "value")
+
+
 def test_a_schema_never_leads_to_a_fetch_and_an_engine_is_given_no_pattern():
     hostile = {"$ref": "http://127.0.0.1:1/schema"}
     fields = {"pattern": hostile, "words": {"items": {"pattern": "a"}, "uniqueItems": True}}

@@ -16,7 +16,8 @@ from myriad_toolkit.tools import urls
 from myriad_toolkit.tools.protocol import LARGEST_RESULT_BYTES, failed, too_large
 from myriad_toolkit.tools.secrets import Secrets
 from myriad_toolkit.tools.spec import ToolSpec
-from myriad_toolkit.values.types import Schema, fields_of, item_of, require_fit, schema_of
+from myriad_toolkit.values.json_schemas import Reference
+from myriad_toolkit.values.types import ANY, Schema, fields_of, item_of, require_fit, schema_of
 
 _LONGEST_COMPLAINT = 500
 
@@ -36,7 +37,7 @@ async def call(spec: ToolSpec, arguments: Mapping[str, Any], key: str, secrets: 
         raise Unavailable(f"{host} cannot be reached: {cause}", "TOOL_UNREACHABLE") from None
     if not response.is_success:
         raise _refusal(host, response, secrets.hidden(text))
-    return _result(text, response, spec)
+    return await asyncio.to_thread(_result, text, response, spec)
 
 
 @cache
@@ -91,14 +92,26 @@ def _result(text: str, response: httpx.Response, spec: ToolSpec) -> Any:
     if says_json or schema.get("type", "string") != "string":
         with suppress(ValueError):
             result = from_json(text, allow_inf_nan=False)
-    require_fit(result := _trimmed(result, schema), schema, "The reply")
+    require_fit(result := _trimmed(result, schema, {}), schema, "The reply")
     return result
 
 
-def _trimmed(value: Any, schema: Schema) -> Any:
+def _trimmed(value: Any, schema: Schema, followed: dict[int, Schema]) -> Any:
     """To the fields that `returns` lists. A service adds others, and a model would read them."""
+    if not isinstance(value, list | dict):
+        return value
+    if isinstance(schema, Reference):
+        if (key := id(schema.definition)) not in followed:
+            followed[key] = ANY
+            with suppress(ValueError):  # Checking the reply says what is wrong.
+                (followed[key],) = schema.written_out()["allOf"]
+        schema = followed[key]
+    if not schema:
+        return value
     if isinstance(value, list):
-        return [_trimmed(each, item_of(schema)) for each in value] if item_of(schema) else value
-    if isinstance(value, dict) and (fields := fields_of(schema)):
-        return {name: _trimmed(value[name], fields[name]) for name in fields if name in value}
+        item = item_of(schema)
+        return [_trimmed(each, item, followed) for each in value]
+    if fields := fields_of(schema):
+        kept = (name for name in fields if name in value)
+        return {name: _trimmed(value[name], fields[name], followed) for name in kept}
     return value

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Union, get_args, get_origin
 from pydantic import AfterValidator, PydanticUserError, TypeAdapter
 
 from myriad.errors import InvalidInput, suggest
-from myriad_toolkit.values.json_schemas import DEEPEST, plain_schema
+from myriad_toolkit.values.json_schemas import DEEPEST, Reference, plain_schema
 
 Schema = dict[str, Any]
 
@@ -208,7 +208,8 @@ def describe(schema: Schema) -> str:
 
 def require_fit(value: Any, schema: Schema, what: str) -> None:
     """Raise `InvalidInput`, about `what`, unless the value fits a schema from this module."""
-    if not schema or (schema == STRING and isinstance(value, str)):
+    is_any = not schema and not isinstance(schema, Reference)
+    if is_any or (schema == STRING and isinstance(value, str)):
         return
     from myriad_toolkit.values.validator import TooMuchWork, first_error, problem_in
 
