@@ -360,7 +360,8 @@ class Lifecycle:
             repeated_s, epochs = job.unsaved_s(now_s), tuple(it.epoch for it in attempt.leases)
             self.state.unsaved_at_stop[job.number] = epochs, repeated_s
             if job.steps and job.steps.epoch in epochs:
-                job.steps.unsaved_s = repeated_s
+                # Nothing shows that it got anywhere after its last report: it may have hung.
+                job.steps.unsaved_s = job.unsaved_s(min(attempt.pace.since_s, now_s))
         else:
             job.saved_progress = attempt.checkpoint(progress, keeps_chips)
             work_s = (attempt.planned_s or 0.0) * attempt.step_factor

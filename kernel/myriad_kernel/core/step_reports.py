@@ -61,6 +61,8 @@ def note_saved_in_grace(jobs: Lifecycle, epoch: int, pace: Pace) -> None:
         return
     if job.steps and (job.steps.epoch, job.steps.pace.saved_step) == (epoch, pace.saved_step):
         return
+    if job.steps and job.steps.epoch > epoch:  # A later lease has shown where it resumed.
+        return
     epochs, unsaved_s = stops[number]
     refund(job.lost, "repeated_work", unsaved_s)
     stops[number] = epochs, 0.0
@@ -74,9 +76,10 @@ def _refund_steps_not_repeated(job: JobRecord, steps: StepRecord, first_step: in
     """A program may resume from a checkpoint that it never reported."""
     before = steps.pace
     first_unsaved = max(before.first_step, (before.saved_step or 0) + 1)
-    if first_step > first_unsaved:
-        kept = first_step - first_unsaved
-        share = kept / max(before.step + 1 - first_unsaved, kept)
+    # One that reports only every tenth step seems to resume later than it does. So a checkpoint
+    # that it has reported is believed, unless it is already past all that it had reported.
+    if first_step > max(first_unsaved, 0 if before.saved_step is None else before.step):
+        share = min((first_step - first_unsaved) / max(before.step + 1 - first_unsaved, 1), 1.0)
         refund(job.lost, "repeated_work", share * steps.unsaved_s)
     steps.unsaved_s = 0.0
 

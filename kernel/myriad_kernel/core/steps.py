@@ -94,7 +94,7 @@ class StepRecord:
     # How it fared under earlier leases, and the trays that an event has called slow.
     earlier: tuple[TimedPlacement, ...] = ()
     named: tuple[str, ...] = ()
-    # What was charged as repeated work when that lease stopped.
+    # What was charged as repeated work when that lease stopped, up to its last report.
     unsaved_s: float = 0.0
 
 

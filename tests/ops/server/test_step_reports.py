@@ -60,9 +60,9 @@ def test_a_checkpoint_that_was_never_reported_counts_once_the_program_resumes_fr
     either = f"if [ -e saved ]; then {steps(6, 8)}; else touch saved; {steps(1, 5)}; fi"
     job = started(admin, f"{SAY}{either}")
     eventually(lambda: admin.job(job.id).measured_step == 5)
-    admin.requeue(job.id)
+    charged_s = admin.requeue(job.id).lost_s["repeated_work"]
     job = eventually(lambda: (now := admin.job(job.id)).measured_step == 8 and now)
-    assert "repeated_work" not in job.lost_s
+    assert job.lost_s.get("repeated_work", 0) < charged_s
     admin.cancel(job.id)
 
 

@@ -84,7 +84,7 @@ def test_a_checkpoint_in_the_grace_period_saves_the_work(stop, saved_step, repea
 
 @pytest.mark.parametrize(
     ("saved_step", "resumed_at", "repeated_s"),
-    [(None, 1, 40), (None, 31, 10), (None, 41, 0), (None, 50, 0), (20, 21, 40), (20, 31, 20)],
+    [(None, 1, 40), (None, 31, 10), (None, 41, 0), (None, 50, 0), (20, 30, 40), (20, 41, 0)],
 )
 def test_only_the_steps_that_a_program_does_again_are_repeated(saved_step, resumed_at, repeated_s):
     host = Hosted()
@@ -99,6 +99,31 @@ def test_only_the_steps_that_a_program_does_again_are_repeated(saved_step, resum
         pace = Pace(step, 100, first_step=resumed_at)
         host.kernel.handle(w.Paced(job.working_leases[0].epoch, pace), host.now_s)
     assert job.lost.by_cause_s.get("repeated_work", 0) == repeated_s
+
+
+def _resumed_after_a_hang(host, first_step):
+    """It works for 40 s, and hangs for 600 s. Returns the job and its first lease."""
+    job = host.submit(cpus=4)
+    epoch = job.working_leases[0].epoch
+    host.now_s += 40
+    host.kernel.handle(w.Paced(epoch, Pace(40, 100, first_step=1)), host.now_s)
+    host.now_s += 600
+    host.kernel.handle(w.Failed(epoch, "it has made no step.", True), host.now_s)
+    host.settle()
+    pace = Pace(50, 100, first_step=first_step)
+    host.kernel.handle(w.Paced(job.working_leases[0].epoch, pace), host.now_s)
+    return job, epoch
+
+
+def test_a_hang_is_lost_time_even_if_no_step_is_repeated():
+    job, _ = _resumed_after_a_hang(Hosted(), first_step=41)
+    assert job.lost.by_cause_s["repeated_work"] == 600
+
+
+def test_a_checkpoint_that_comes_after_the_program_has_resumed_saves_nothing():
+    job, epoch = _resumed_after_a_hang(host := Hosted(), first_step=31)
+    host.kernel.handle(w.Paced(epoch, Pace(40, 100, 40, first_step=1)), host.now_s)
+    assert (job.lost.by_cause_s["repeated_work"], job.measured_step) == (610, 50)
 
 
 def test_nobody_is_evicted_if_that_would_not_make_room():
