@@ -10,6 +10,7 @@ import structlog
 
 from myriad.errors import Conflict, InvalidInput, MyriadError, PermissionDenied
 from myriad.resources import JobState, Role
+from myriad.sbatch.allocation import SCRIPT_VARIABLE
 from myriad.specs.real_jobs import CommandSpec
 from myriad.units import counted
 from myriad.v1 import job_sessions_pb2 as pb
@@ -81,6 +82,12 @@ class JobSessionService:
             job = managed_job(self._controller, job_id, caller, "reach inside it")
             if not isinstance(job.spec, CommandSpec):
                 raise Conflict(f"{job.id} runs no command, so there is no way in.", "NO_COMMAND")
+            if SCRIPT_VARIABLE in job.spec.env and job.owner != caller.user:
+                raise PermissionDenied(
+                    f"{job.id} is a batch script, with variables from {job.owner}'s shell. Only "
+                    "its owner may reach inside it.",
+                    "NOT_OWNER",
+                )
             if job.state is not JobState.RUNNING or not job.working_leases:
                 raise Conflict(f"{job.id} is {job.state}, and not running.", "NOT_RUNNING")
             lease = job.working_leases[0]

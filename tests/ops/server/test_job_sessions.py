@@ -15,6 +15,7 @@ import httpx
 import pytest
 
 from myriad import AsyncClient, Conflict, InvalidInput, MyriadError, NotFound, PermissionDenied
+from myriad.sbatch.allocation import SCRIPT_VARIABLE
 from myriad_kernel.api.job_files import _chunk
 from tests.model_files import model_folder, rows_file
 from tests.ops.server.commands import command, output, run, started, write
@@ -118,6 +119,17 @@ def test_a_forwarded_port_reaches_the_jobs_own_server_and_no_other(admin):
         admin.forward(job.id, 1, local_port=port),
     ):
         pass
+
+
+def test_a_lead_gets_into_a_command_but_not_into_a_batch_script(server, admin):
+    plain, script = (started(admin, "true", env={name: "x"}) for name in ("A", SCRIPT_VARIABLE))
+    with server.client(token=admin.tokens.create("default", "lead").token) as lead:
+        assert lead.exec(plain.id, "echo in").stdout == b"in\n"
+        with pytest.raises(PermissionDenied, match="is a batch script"):
+            lead.exec(script.id, "env")
+    assert admin.exec(script.id, "echo in").stdout == b"in\n"
+    for job in plain, script:
+        admin.cancel(job.id)
 
 
 def test_no_colleague_gets_in_and_its_owner_only_while_it_runs(server, admin):
