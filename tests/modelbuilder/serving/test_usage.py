@@ -6,6 +6,7 @@ from contextlib import closing
 from zoneinfo import ZoneInfo
 
 import pytest
+from structlog.testing import capture_logs
 
 from myriad import Unavailable
 from myriad.dates import month_of, parse_date_unix_s
@@ -69,6 +70,10 @@ def test_counts_wait_out_a_database_that_cannot_be_written(engine):
         other.execute("BEGIN IMMEDIATE")
         with pytest.raises(Unavailable):
             ledger.store()
+        with capture_logs() as logged:
+            for _ in range(2):
+                ledger.try_to_store()
+        assert [each["event"] for each in logged] == ["model_usage_unstored"]
     assert rows(ledger) == [("a", "m", 1, 10, 3)]
 
 

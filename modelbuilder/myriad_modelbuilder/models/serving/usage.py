@@ -38,6 +38,7 @@ class Ledger:
         self._counting, self._storing = threading.Lock(), threading.Lock()
         self._thread = ThreadPoolExecutor(1, "usage")
         self._commit: Future[None] | None = None
+        self._has_warned = False
 
     def count(self, tenant: str, model: str, usage: TokenUsage, user: str = "") -> None:
         counts: Counter[Any] = Counter(
@@ -56,8 +57,11 @@ class Ledger:
     def try_to_store(self) -> None:
         try:
             self.store()
+            self._has_warned = False
         except Unavailable as error:
-            log.warning("model_usage_unstored", detail=str(error))
+            if not self._has_warned:  # Every reply tries again.
+                log.warning("model_usage_unstored", detail=str(error))
+            self._has_warned = True
 
     def store(self) -> None:
         """From any thread. If the database fails, the counts are kept for the next try."""
