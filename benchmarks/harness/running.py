@@ -87,6 +87,8 @@ def summary(outcomes: Sequence[Outcome]) -> str:
 
 
 def _run(benchmark: Benchmark, inputs: Inputs, page: Page) -> Outcome:
+    if benchmark.alone and not inputs.quick:
+        os.sync()  # Commits would otherwise wait behind what was written before.
     name, began_s = benchmark.name, time.monotonic()
     figures = _in_child(benchmark, inputs)
     took = f"{time.monotonic() - began_s:,.0f} s"
