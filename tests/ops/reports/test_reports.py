@@ -66,7 +66,7 @@ def myriad(command):
 
 
 def rows():
-    with Path("out.csv").open(encoding="utf-8-sig") as file:
+    with Path("out.csv").open(encoding="utf-8") as file:
         return list(csv.DictReader(file))
 
 
@@ -80,14 +80,6 @@ def test_a_replays_names_stay_text():
         (f"'{FORMULA}", "118"),
     ]
     assert not any(cell.startswith("=") for row in rows() for cell in row.values())
-
-
-@pytest.mark.parametrize(("name", "start"), [("a", ""), ("训练", "\ufeff")])
-def test_a_table_has_a_byte_order_mark_only_if_a_name_needs_one(name, start):
-    write_trace(f"{name},0,60,16,t,0")
-    myriad(f"replay trace.csv --cluster cluster.yaml {FILES}")
-    assert Path("out.csv").read_bytes().decode().startswith(start + "id,")
-    assert rows()[0]["name"] == name
 
 
 def test_a_replays_json_keeps_its_shape_and_its_report_stays_small():

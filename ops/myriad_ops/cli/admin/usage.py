@@ -163,7 +163,9 @@ def _names(asked: dict[str, Any]) -> list[str]:
 def _write(path: Path, kind: "type[BaseModel]", rows: Sequence[object], names: list[str]) -> None:
     header = [*names, *(name for name in kind.model_fields if name not in _NAMES)]
     cells = [[getattr(row, name) for name in header] for row in rows]
-    write_sheet(path, (header, cells))
+    # Excel garbles UTF-8 without the mark. Scripts trip over it, so an ASCII file has none.
+    is_ascii = all(str(cell).isascii() for row in cells for cell in row)
+    write_sheet(path, (header, cells), byte_order_mark=not is_ascii)
 
 
 def _print_chips(rows: "Sequence[Usage]", names: list[str]) -> None:

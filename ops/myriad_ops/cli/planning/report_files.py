@@ -1,6 +1,5 @@
 """The `--csv` and `--html` options."""
 
-import io
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -53,12 +52,10 @@ class ReportFiles:
             note(f"Wrote {self.html}.")
 
 
-def write_sheet(path: Path, sheet: "Sheet") -> None:
+def write_sheet(path: Path, sheet: "Sheet", *, byte_order_mark: bool = False) -> None:
     from myriad_modelbuilder.safe_csv import write_csv
 
-    write_csv(table := io.StringIO(), *sheet)
-    text = table.getvalue()
     with replacing(path) as file:
-        # Excel garbles UTF-8 without the mark. Scripts trip over it, so an ASCII file has none.
-        file.write(text if text.isascii() else f"\ufeff{text}")
+        file.write("\ufeff" * byte_order_mark)
+        write_csv(file, *sheet)
     note(f"Wrote {path}.")
